@@ -1,0 +1,1 @@
+"""The questions that flipwise answers. Each returns a plain result."""

@@ -1,0 +1,1 @@
+"""One small interface, and a file for each engine. Knows no task."""

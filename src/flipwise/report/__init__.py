@@ -1,0 +1,1 @@
+"""Draws results for terminals, files and browsers. Computes nothing."""

@@ -1,0 +1,1 @@
+"""Readers of other evaluators' result files, one for each."""

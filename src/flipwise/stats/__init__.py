@@ -1,0 +1,1 @@
+"""Pure statistics, and the one verdict rule. No I/O."""

@@ -1,0 +1,1 @@
+"""Data sets, protocols, scorers and outcomes. Knows no engine."""

@@ -1,0 +1,1 @@
+"""Rules that judge an answer's text against the gold answer."""

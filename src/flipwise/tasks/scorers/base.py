@@ -1,0 +1,82 @@
+"""What a scorer is, and the reading that all careful scorers share."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from flipwise.core.types import Question
+
+Judgement = tuple[str | None, bool]
+"""What was extracted (None if nothing was), and whether it is right."""
+
+
+@dataclass(frozen=True)
+class Scorer:
+    name: str
+    judge: Callable[[str, Question, bool], Judgement]
+    """Takes the response, its question, and whether the response hit the token limit."""
+    reads_gold: Callable[[str], bool] = lambda gold: bool(gold.strip())
+
+
+Finder = Callable[[str], str | None]
+
+STATEMENT = (
+    r"\banswer(?: to (?:the|this|your) (?:question|problem))?[*_]{0,3}"
+    r"(?: (?:is|would be|will be|should be|must be)\b[*_]{0,3}:?| ?[:：=])"
+)
+"""The words that announce a final answer. Match it ignoring case."""
+
+_NEXT_TURN = re.compile(
+    r"\n[ #*\[]{0,6}(?:Question|Q|Problem|User|Human)(?: ?\d{1,3})?\*{0,2}[:\]]"
+    r"|<\|(?:im_start|im_end|endoftext|eot_id)\|>"
+)
+_BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
+_BRACE = re.compile(r"\\.|[{}]")
+_LONGEST_BOX = 1000
+TAIL = 2000
+"""An answer that is not announced has to stand in this many final characters."""
+
+
+def after_thinking(text: str) -> str:
+    """What the model said outside its thinking block. An unclosed block has said nothing yet."""
+    return text.rpartition("</think>")[2].partition("<think>")[0]
+
+
+def final_answer(text: str, truncated: bool, stated: Finder, implied: Finder) -> str | None:
+    """The answer to the question asked, not to one that the model went on to invent.
+
+    `stated` finds an announced answer, or returns "" for a hedge. `implied` reads closing words.
+    """
+    text = after_thinking(text).lstrip()
+    if turn := _NEXT_TURN.search(text):
+        own = text[: turn.start()]
+        found = stated(own)
+        if found is not None or (found := implied(own[-TAIL:])) is not None:
+            return found or None
+    found = stated(text)
+    if found is None and not truncated:
+        found = implied(text[-TAIL:])
+    return found or None
+
+
+def last_matches(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
+    """The last few matches, last first. Looking at a bounded number keeps scoring linear."""
+    return list(pattern.finditer(text))[:-21:-1]
+
+
+def last_box(text: str) -> tuple[int, str] | None:
+    """Where the last complete, non-empty `\\boxed{...}` starts, and what it holds."""
+    for box in last_matches(_BOX, text):
+        depth = 1
+        for brace in _BRACE.finditer(text, box.end(), box.end() + _LONGEST_BOX):
+            depth += {"{": 1, "}": -1}.get(brace[0], 0)
+            if not depth:
+                if content := text[box.end() : brace.start()].strip():
+                    return box.start(), content
+                break
+    return None
+
+
+def clause_after(text: str, start: int) -> str:
+    """The first line with content after an announcement."""
+    return text[start : start + 400].lstrip(" \t\r\n*_:").removeprefix("\\[").removeprefix("$$").lstrip().partition("\n")[0]
