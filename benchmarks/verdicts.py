@@ -1,6 +1,6 @@
 """Error rates and cost of the product's own verdict code, on simulated engines with a known truth.
 
-    python benchmarks/verdicts.py [--trials 2000] [SECTION ...]
+python benchmarks/verdicts.py [--trials 2000] [SECTION ...]
 """
 
 import argparse

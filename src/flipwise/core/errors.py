@@ -39,6 +39,4 @@ def require_at_least(minimum: float, **options: float | None) -> None:
 
 
 def missing_extra(what: str, extra: str) -> InputError:
-    return InputError(
-        f"{what} needs the '{extra}' extra. In flipwise's checkout, run: pip install '.[{extra}]'"
-    )
+    return InputError(f"{what} needs the '{extra}' extra. In flipwise's checkout, run: pip install '.[{extra}]'")

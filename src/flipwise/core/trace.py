@@ -5,6 +5,8 @@ import struct
 import zlib
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from operator import itemgetter
+from typing import Any
 
 from msgspec import Struct
 
@@ -62,11 +64,11 @@ class Trace(Struct, frozen=True, omit_defaults=True):
         """False if the engine named its tokens by text alone."""
         return bool(self.tokens) and unpack("i", self.tokens[:4])[0] >= 0
 
-    def candidates(self, position: int) -> list[tuple[int, float]]:
-        """The candidates at one position, likeliest first."""
-        span = slice(4 * self.width * position, 4 * self.width * (position + 1))
-        pairs = zip(unpack("i", self.top_tokens[span]), unpack("f", self.top_logprobs[span]), strict=True)
-        return sorted((pair for pair in pairs if pair[0] != NO_TOKEN), key=lambda pair: -pair[1])
+    def all_candidates(self) -> list[list[tuple[int, float]]]:
+        """The candidates at each position, likeliest first."""
+        pairs = list(zip(unpack("i", self.top_tokens), unpack("f", self.top_logprobs), strict=True))
+        rows = (pairs[start : start + self.width] for start in range(0, len(pairs), self.width or 1))
+        return [sorted([pair for pair in row if pair[0] != NO_TOKEN], key=itemgetter(1), reverse=True) for row in rows]
 
     def head(self, positions: int) -> "Trace":
         size = 4 * positions * self.width
@@ -92,5 +94,5 @@ def pack(code: str, values: Sequence[float]) -> bytes:
         raise ValueError(f"a token id or logprob is out of range ({error})") from error
 
 
-def unpack(code: str, data: bytes) -> list:  # type: ignore[type-arg]
+def unpack(code: str, data: bytes) -> list[Any]:
     return list(struct.unpack(f"<{len(data) // 4}{code}", data[: len(data) // 4 * 4]))

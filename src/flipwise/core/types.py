@@ -1,8 +1,9 @@
 """What is asked, how it is asked, and what comes back."""
 
+from hashlib import sha256
 from typing import Any, Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from flipwise.core.trace import Trace
 
@@ -19,6 +20,12 @@ class Question(Struct, frozen=True, omit_defaults=True, gc=False):
     prompt: Prompt
     gold: str
     subject: str | None = None
+    hash: str | None = None
+    """Stands in for the prompt and the gold answer where a `.baseline` file leaves them out."""
+
+    @property
+    def fingerprint(self) -> str:
+        return self.hash or sha256(json.encode([self.prompt, self.gold], order="sorted")).hexdigest()[:12]
 
     @property
     def text(self) -> str:
@@ -48,6 +55,8 @@ class Request(Struct, frozen=True):
     salt: str | None = None
     """A namespace in the prefix cache: nothing cached outside it is reused."""
     rank: int | None = None
+    warm: bool = False
+    """An earlier request with this salt is meant to be reused."""
 
     @property
     def is_chat(self) -> bool:

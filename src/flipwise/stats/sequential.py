@@ -16,7 +16,9 @@ from flipwise.stats.verdict import FULL_BUDGET, Budget, FixedTest, Verdict, deci
 
 Floats = NDArray[np.float64]
 
-STAKES = np.array([0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.25, 0.3, 0.36, 0.43, 0.5, 0.58, 0.66, 0.74, 0.8, 0.86, 0.91, 0.95])  # fmt: skip
+STAKES = np.array(
+    [0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.25, 0.3, 0.36, 0.43, 0.5, 0.58, 0.66, 0.74, 0.8, 0.86, 0.91, 0.95]
+)
 FIRST_PASS_SHARE = (0.8, 0.85)
 """Of the false-fail and the false-pass budget. The rest is kept for the second pass."""
 

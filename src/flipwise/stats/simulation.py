@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flipwise.stats.sequential import Floats, SequentialTest, rerun_noise
 from flipwise.stats.verdict import Verdict
@@ -32,10 +33,10 @@ class NoisyEngine:
 
 
 def simulate_gate(
-    rng: np.random.Generator, right: Floats, passes: int, candidate: Floats, margin: float
+    rng: np.random.Generator, right: Floats, passes: int | NDArray[np.int64], candidate: Floats, margin: float
 ) -> tuple[Verdict, int]:
     """A gate's verdict and the questions it asks, from the baseline's counts and the candidate's chances."""
-    test = SequentialTest(margin, rerun_noise(right, np.full(len(right), passes)))
+    test = SequentialTest(margin, rerun_noise(right, np.broadcast_to(passes, right.shape)))
     first = right / passes - (rng.random(len(right)) < candidate)
     if test.add(first, first) != "inconclusive":
         return test.verdict, test.questions

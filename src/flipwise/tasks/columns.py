@@ -7,11 +7,23 @@ from dataclasses import dataclass
 USUAL_NAMES = {
     "id": ("id", "question_id", "unique_id", "qid", "uid", "idx"),
     "prompt": ("prompt", "messages", "question", "problem", "input", "query", "instruction"),
-    "gold": ("gold", "answer", "target", "label", "expected", "expected_answer", "gold_answer", "correct_answer", "ground_truth", "reference", "solution"),
+    "gold": (
+        "gold",
+        "answer",
+        "target",
+        "label",
+        "expected",
+        "expected_answer",
+        "gold_answer",
+        "correct_answer",
+        "ground_truth",
+        "reference",
+        "solution",
+    ),
     "subject": ("subject", "category", "topic"),
     "choices": ("choices", "options"),
     "task": ("task",),
-}  # fmt: skip
+}
 
 
 def normal_name(name: str) -> str:

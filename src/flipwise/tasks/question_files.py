@@ -40,10 +40,12 @@ def questions_from(
     return QuestionFile(questions, places, next(iter(tasks), None))
 
 
-def question_from(row: Mapping[str, Any], place: str, index: int, columns: Columns | None = None) -> Question:
+def question_from(
+    row: Mapping[str, Any], place: str, index: int, columns: Columns | None = None, needs_gold: bool = True
+) -> Question:
     columns = columns or Columns()
     roles = _roles(tuple(row), columns)
-    for role in ("prompt", "gold", *(["id"] if columns.id else [])):
+    for role in ["prompt", *["gold"] * needs_gold, *["id"] * bool(columns.id)]:
         if role not in roles:
             raise InputError(
                 f"{place} has no '{getattr(columns, role) or role}' column; it has: {', '.join(row)}. "
@@ -52,11 +54,15 @@ def question_from(row: Mapping[str, Any], place: str, index: int, columns: Colum
         if row[roles[role]] is None or not str(row[roles[role]]).strip():
             raise InputError(f"{place} has an empty '{roles[role]}'. Fill it in, or delete the row.")
 
-    prompt, gold = _prompt(row[roles["prompt"]], place), row[roles["gold"]]
+    prompt, gold = _prompt(row[roles["prompt"]], place), row.get(roles.get("gold", ""))
     if isinstance(gold, list) and len(gold) == 1:
         gold = gold[0]
-    require(not isinstance(gold, list | dict), f"{place}: the gold answer must be one text or number, not {gold!r:.60}.")
-    choices = row[roles["choices"]] if "choices" in roles else [row[key] for key in ascii_uppercase[:10] if row.get(key)]
+    require(
+        not isinstance(gold, list | dict), f"{place}: the gold answer must be one text or number, not {gold!r:.60}."
+    )
+    choices = (
+        row[roles["choices"]] if "choices" in roles else [row[key] for key in ascii_uppercase[:10] if row.get(key)]
+    )
     if isinstance(choices, list) and len(choices) > 1 and isinstance(prompt, str):
         prompt, gold = _with_choices(prompt, gold, choices, place)
     identifier = _text(row[roles["id"]]).strip() if "id" in roles else str(index)
@@ -90,7 +96,11 @@ def _prompt(value: Any, place: str) -> Prompt:
             return _prompt(msgspec.json.decode(value), place)
         except (msgspec.DecodeError, RecursionError, InputError):
             return value
-    if isinstance(value, list) and value and all(isinstance(m, dict) and {"role", "content"} <= m.keys() for m in value):
+    if (
+        isinstance(value, list)
+        and value
+        and all(isinstance(m, dict) and {"role", "content"} <= m.keys() for m in value)
+    ):
         return value
     raise InputError(f"{place}: the prompt must be text, or a list of messages with a role and a content.")
 

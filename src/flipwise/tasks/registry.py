@@ -41,7 +41,7 @@ def built_in(name: str) -> Task:
     return task
 
 
-def tasks() -> list[Task]:
+def list_tasks() -> list[Task]:
     """The built-in tasks."""
     return [built_in(name) for name in TASKS]
 

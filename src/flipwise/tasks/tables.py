@@ -29,7 +29,7 @@ def read_table(path: Path, columns: Columns | None = None) -> Rows:
 
 def _objects(rows: Iterable[tuple[str, Any]]) -> Rows:
     for place, row in rows:
-        require(isinstance(row, dict), f"{place} is not a JSON object. Each row needs the form {{\"prompt\": ...}}.")
+        require(isinstance(row, dict), f'{place} is not a JSON object. Each row needs the form {{"prompt": ...}}.')
         yield place, row
 
 
@@ -56,7 +56,8 @@ def _parquet(path: Path) -> Rows:
         file = pyarrow.parquet.ParquetFile(path)
         size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
         require(size <= DOCUMENT_BYTES, f"{path} expands past the limit of {DOCUMENT_BYTES // MB:,} MB. Split it.")
-        number = size = 0
+        number: int = 0
+        size = 0
         for batch in file.iter_batches(64):
             size += batch.nbytes  # a dictionary-encoded column can be far larger than its stated size
             require(size <= DOCUMENT_BYTES, f"{path} expands past the limit of {DOCUMENT_BYTES // MB:,} MB. Split it.")
@@ -74,9 +75,12 @@ def _delimited(path: Path, columns: Columns) -> Rows:
     # Tab-separated files are often written with no quoting, so a stray quote there is text.
     quoted = delimiter != "\t" or _is_well_quoted(text)
     reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t",
+        io.StringIO(text),
+        delimiter=delimiter,
+        strict=True,
+        skipinitialspace=delimiter != "\t",
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-    )  # fmt: skip
+    )
     try:
         header = [name.strip() for name in next(islice(reader, skip, None), [])]
         named = [name.casefold() for name in header if name]
@@ -97,7 +101,9 @@ def _find_header(text: str, columns: Columns) -> tuple[str, int] | None:
     """The separator and the row under which the file has a column of questions."""
     best: tuple[int, tuple[str, int] | None] = (0, None)
     for delimiter in ",\t;|":
-        rows: Iterable[Sequence[str]] = csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True)
+        rows: Iterable[Sequence[str]] = csv.reader(
+            io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True
+        )
         for skip, cells in enumerate(islice(rows, _TITLE_ROWS)):
             known = sum(columns.find(cells, role) is not None for role in ("id", "prompt", "gold"))
             if known > best[0]:

@@ -45,10 +45,15 @@ class Selection:
         if self.subjects:
             known = sorted({question.subject for question in questions if question.subject})
             for subject in self.subjects:
-                require(subject in known, f"{task.name} has no subject '{subject}'. It has: {', '.join(known) or 'none'}.")
+                require(
+                    subject in known, f"{task.name} has no subject '{subject}'. It has: {', '.join(known) or 'none'}."
+                )
             questions = [question for question in questions if question.subject in self.subjects]
         if self.sample is not None:
-            require(self.sample <= len(questions), f"--sample {self.sample} is more than the {len(questions):,} questions of {task.name}.")
+            require(
+                self.sample <= len(questions),
+                f"--sample {self.sample} is more than the {len(questions):,} questions of {task.name}.",
+            )
             return random.Random(self.seed).sample(list(questions), self.sample)
         return list(questions if self.limit is None else task.limit(questions, self.limit))
 

@@ -79,4 +79,11 @@ def last_box(text: str) -> tuple[int, str] | None:
 
 def clause_after(text: str, start: int) -> str:
     """The first line with content after an announcement."""
-    return text[start : start + 400].lstrip(" \t\r\n*_:").removeprefix("\\[").removeprefix("$$").lstrip().partition("\n")[0]
+    return (
+        text[start : start + 400]
+        .lstrip(" \t\r\n*_:")
+        .removeprefix("\\[")
+        .removeprefix("$$")
+        .lstrip()
+        .partition("\n")[0]
+    )

@@ -3,21 +3,17 @@
 import re
 
 from flipwise.core.types import Question
-from flipwise.tasks.scorers.base import (
-    STATEMENT,
-    Judgement,
-    Scorer,
-    clause_after,
-    final_answer,
-    last_box,
-    last_matches,
-)
+from flipwise.tasks.scorers.base import STATEMENT, Judgement, Scorer, clause_after, final_answer, last_box, last_matches
 
 _ANNOUNCEMENT = re.compile(
     rf"(?i){STATEMENT}|\b(?:option|choice|statement|letter)(?: is\b:?|:)|\bI(?: would|'d| will|'ll)? (?:choose|pick|select|go with)"
 )
-_DECORATION = re.compile(r"(?i)\\(?:boxed|text|textbf|mathrm|mathbf)|\\[()\[\]]|[*_$`{}\"“”]|\b(?:option|choice|letter) ")
-_LETTER = re.compile(r"(?i)\s*(?:(?:either|clearly|therefore|probably|likely|most likely) )?[(\[']?([A-J])(?![\w’]|'\w|-\w|\.\w)")
+_DECORATION = re.compile(
+    r"(?i)\\(?:boxed|text|textbf|mathrm|mathbf)|\\[()\[\]]|[*_$`{}\"“”]|\b(?:option|choice|letter) "
+)
+_LETTER = re.compile(
+    r"(?i)\s*(?:(?:either|clearly|therefore|probably|likely|most likely) )?[(\[']?([A-J])(?![\w’]|'\w|-\w|\.\w)"
+)
 _SECOND_LETTER = re.compile(r"[)\]]?(?:,? (?:or|and) |/|, )\(?[A-Ja-j](?:[).,]|$| (?:or|and|are|is)\b)")
 _SENTENCE = re.compile(r" (?!is\b|because|since|as\b|or\b|and\b)[a-z]")
 _CALLED_RIGHT = re.compile(r"\b([A-J])\)?\*{0,2} is (?:the )?(?:correct|right|best)\b")

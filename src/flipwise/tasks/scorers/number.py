@@ -4,15 +4,7 @@ import re
 from fractions import Fraction
 
 from flipwise.core.types import Question
-from flipwise.tasks.scorers.base import (
-    STATEMENT,
-    Judgement,
-    Scorer,
-    clause_after,
-    final_answer,
-    last_box,
-    last_matches,
-)
+from flipwise.tasks.scorers.base import STATEMENT, Judgement, Scorer, clause_after, final_answer, last_box, last_matches
 
 _NUMBER = re.compile(
     r"(?P<sign>(?<![\w)%])-)?[$€£¥₹]? ?(?<![\d])"

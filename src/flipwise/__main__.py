@@ -1,0 +1,5 @@
+"""`python -m flipwise`."""
+
+from flipwise.cli.main import main
+
+main()

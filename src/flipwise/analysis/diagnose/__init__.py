@@ -1,0 +1,1 @@
+"""`diagnose`: replays the flips under control, and changes one thing at a time."""
