@@ -26,6 +26,7 @@ class Entry:
     id: str
     cell: str | None
     subject: str | None
+    gist: str
     prompt: str
     gold: str
     sides: list[list[Shown]]
@@ -47,7 +48,9 @@ def _entry(
 ) -> Entry:
     question = next((run.questions[id] for run in runs if not run.questions[id].hash), runs[0].questions[id])
     sides = [_shown(run, id, record) for run, record in zip(runs, typical, strict=True)]
-    return Entry(id, cell, question.subject, question.text, question.gold, sides, divergence)
+    last_turn = question.prompt if isinstance(question.prompt, str) else str(question.prompt[-1]["content"])
+    gist = last_turn.rpartition("\n\nQuestion: ")[2][:160]
+    return Entry(id, cell, question.subject, gist, question.text, question.gold, sides, divergence)
 
 
 def entries(result: Summary | Comparison) -> list[Entry]:

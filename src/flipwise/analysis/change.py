@@ -1,7 +1,6 @@
 """`changed`: whether the candidate drifts from the baseline more than its passes drift from each other."""
 
 import math
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from flipwise.analysis.divergence import whole_text
+from flipwise.analysis.divergence import shared_characters, whole_text
 from flipwise.analysis.pairing import Pair
 from flipwise.analysis.tokens import LARGEST_DRIFT, Tokens, first_difference, on_common_keys, position_drift, tokens_of
 from flipwise.runs.records import Answer, Record, drawn_order
@@ -121,7 +120,7 @@ class ChangeMeter:
         if not self._has_texts:
             return 1.0
         a, b = (whole_text(r if isinstance(r, Answer) else self._base.answer(r)) for r in (ours, theirs))
-        return 1 - len(os.path.commonprefix([a, b])) / (2 * max(len(a), len(b), 1))
+        return 1 - shared_characters(a, b) / (2 * max(len(a), len(b), 1))
 
     @property
     def nearness(self) -> float:

@@ -62,6 +62,10 @@ def whole_text(answer: Answer) -> str:
     return (f"{answer.reasoning}\n\n" if answer.reasoning else "") + (answer.text or "")
 
 
+def shared_characters(a: str, b: str) -> int:
+    return len(os.path.commonprefix([a, b]))  # noqa: RUF071
+
+
 def divergence_between(base: Run, ours: Record, candidate: Run, theirs: Record) -> Divergence | None:
     if ours.digest == theirs.digest:
         return None
@@ -74,7 +78,7 @@ def find_divergence(
     ours: Answer, our_tokens: Tokens | None, theirs: Answer, their_tokens: Tokens | None
 ) -> Divergence | None:
     texts = whole_text(ours), whole_text(theirs)
-    character = len(os.path.commonprefix(texts))
+    character = shared_characters(*texts)
     context = texts[0][max(0, character - _CONTEXT) : character]
     pair = on_common_keys(our_tokens, their_tokens)
     position = first_difference(*pair) if pair else None

@@ -3,7 +3,6 @@
 import asyncio
 import resource
 import secrets
-from collections import deque
 from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -176,18 +175,7 @@ class Session:
         No more than `allowance()` jobs are started in all. Closing the generator cancels what is in flight.
         """
         flying: dict[asyncio.Task[Delivery[Value]], int] = {}
-        landed: deque[asyncio.Task[Delivery[Value]]] = deque()
-        wake: list[asyncio.Future[None]] = []
-
-        def land(task: asyncio.Task[Delivery[Value]]) -> None:
-            landed.append(task)
-            if wake and not (waiter := wake.pop()).done():
-                waiter.set_result(None)
-
-        async def any_landed() -> None:
-            wake.append(self._loop.create_future())
-            await wake[-1]
-
+        landed: asyncio.Queue[asyncio.Task[Delivery[Value]]] = asyncio.Queue()
         started = 0
         try:
             while started < len(jobs) or flying:
@@ -195,14 +183,12 @@ class Session:
                 allowed = min(len(jobs), max(allowance(), started + (not flying)) if allowance else len(jobs))
                 while started < allowed and len(flying) < room:
                     task = self._loop.create_task(self.courier.deliver(jobs[started]))
-                    task.add_done_callback(land)
+                    task.add_done_callback(landed.put_nowait)
                     flying[task] = started
                     started += 1
                     self.requests += not self.courier.gave_up
-                self.wait(any_landed())
-                while landed:
-                    task = landed.popleft()
-                    yield flying.pop(task), task.result()
+                task = self.wait(landed.get()) if landed.empty() else landed.get_nowait()
+                yield flying.pop(task), task.result()
         finally:
             if flying and not self._loop.is_closed():
                 self.wait(_cancel(set(flying)))

@@ -119,9 +119,11 @@ class RunWriter:
 
     def attach(self, file: Path, redactor: Redactor) -> None:
         names = (self.folder / "attached" / (f"{n}-{file.name}" if n > 1 else file.name) for n in count(1))
-        with replacing(next(name for name in names if not name.exists())) as scratch, reading(file):
-            with file.open(encoding="utf-8", errors="replace") as source, scratch.open("w", encoding="utf-8") as copy:
-                copy.writelines(map(redactor.text, source))
+        with reading(file):
+            source = file.open(encoding="utf-8", errors="replace")
+        target = next(name for name in names if not name.exists())
+        with source, replacing(target) as scratch, scratch.open("w", encoding="utf-8") as copy:
+            copy.writelines(map(redactor.text, source))
 
     def sync(self) -> None:
         with self._writing():

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from flipwise.analysis.change import Change
 from flipwise.analysis.compare import Comparison, Comparisons
-from flipwise.analysis.divergence import Branch, Divergence
-from flipwise.report.blocks import Block, Command, Facts, Headline, Paragraph, Quote, Remark, Table, Tone
+from flipwise.report.blocks import Block, Command, Facts, Headline, Paragraph, Remark, Table, Tone
+from flipwise.report.words.divergence import divergence
 from flipwise.report.words.phrases import (
     amount,
     command,
@@ -22,6 +22,7 @@ from flipwise.report.words.summary import answers, question
 TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
 TWO_BY_TWO = "Question by question"
 _FLIPS, _SUBJECTS = 5, 5
+_PARTING = {"near tie": "at a near tie", "confident": "confidently", "broken": "at broken logprobs"}
 
 
 def headline(result: Comparison) -> Headline:
@@ -118,9 +119,6 @@ def _facts(result: Comparison) -> Iterator[tuple[str, str]]:
     kinds = ", ".join(f"{count:,} {_PARTING[kind]}" for kind, count in result.divergences.items() if kind in _PARTING)
     yield "Texts", f"{result.texts_differ:,} differ" + (f"; they part: {kinds}" if kinds else "")
     yield "Changed", change_phrase(result.change)
-
-
-_PARTING = {"near tie": "at a near tie", "confident": "confidently", "broken": "at broken logprobs"}
 
 
 def change_phrase(change: Change) -> str:
@@ -232,33 +230,6 @@ def _next(result: Comparison) -> Iterator[Block]:
         yield Command("Find the cause", command("diagnose", *paths, *options))
     elif not result.flips:
         yield Command("Browse every answer", command("compare", *paths, *result.options, "--html", "report.html"))
-
-
-def divergence(found: Divergence) -> Iterator[Block]:
-    unit = "character" if found.basis == "character" else "token"
-    meaning = {
-        "near tie": ": a near tie, which any rounding can tip",
-        "confident": ": a confident disagreement, not a near tie",
-        "broken": ", where the logprobs are NaN or infinite",
-        "unknown": "",
-    }[found.kind]
-    yield Quote(
-        f"The answers to {found.id} part at {unit} {found.position:,}{meaning}",
-        f"…{found.context}" if found.context else "(at the very start)",
-    )
-    rows = [
-        [side, repr(branch.token), gap(branch), candidates(branch.candidates[:3])]
-        for side, branch in (("baseline", found.baseline), ("candidate", found.candidate))
-    ]
-    yield Table("", ["", "goes on", "lead", "top candidates (logprob)"], rows, (0, 1, 3))
-
-
-def gap(branch: Branch) -> str:
-    return "" if branch.gap is None else f"{'≥' * branch.gap_is_lower_bound}{branch.gap:.2f}"
-
-
-def candidates(listed: list[tuple[str, float]]) -> str:
-    return "  ".join(f"{token!r} {logprob:.2f}" for token, logprob in listed)
 
 
 def comparisons(result: Comparisons) -> Iterator[Block]:

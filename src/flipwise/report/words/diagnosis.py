@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from flipwise.analysis.diagnose.diagnosis import Diagnosis
 from flipwise.report.blocks import Block, Command, Facts, Headline, Paragraph, Remark, Table
-from flipwise.report.words.comparison import divergence
+from flipwise.report.words.divergence import divergence
 from flipwise.report.words.phrases import command, failure_remarks, many, short, signed
 
 _FAULTS = {

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from flipwise.analysis.drift import Drift
 from flipwise.report.blocks import Block, Command, Facts, Headline, Remark, Table
-from flipwise.report.words.comparison import candidates
+from flipwise.report.words.divergence import candidates
 from flipwise.report.words.phrases import command, engine_line, failure_remarks, many
 
 

@@ -6,7 +6,8 @@ from flipwise.core.types import Question
 from flipwise.tasks.scorers.base import STATEMENT, Judgement, Scorer, clause_after, final_answer, last_box, last_matches
 
 _ANNOUNCEMENT = re.compile(
-    rf"(?i){STATEMENT}|\b(?:option|choice|statement|letter)(?: is\b:?|:)|\bI(?: would|'d| will|'ll)? (?:choose|pick|select|go with)"
+    rf"(?i){STATEMENT}|\b(?:option|choice|statement|letter)(?: is\b:?|:)"
+    r"|\bI(?: would|'d| will|'ll)? (?:choose|pick|select|go with)"
 )
 _DECORATION = re.compile(
     r"(?i)\\(?:boxed|text|textbf|mathrm|mathbf)|\\[()\[\]]|[*_$`{}\"“”]|\b(?:option|choice|letter) "
