@@ -182,8 +182,7 @@ def test_an_engine_that_fails_everything_is_not_asked_everything(serve, question
 @pytest.mark.parametrize("kind", ["vllm", "sglang"])
 def test_no_key_reaches_the_run_folder_or_the_output(serve, questions, kind):
     key = "sk-very-secret-123"
-    replies = {0: error(400, f"bad token {key}"), 1: f"my key is {key}"}
-    server = serve(lambda ask: replies.get(index_of(ask.prompt)) or right(ask), kind, key=key)
+    server = serve(lambda ask: f"my key is {key}" if index_of(ask.prompt) else error(400, f"bad {key}"), kind, key=key)
     Path("my.log").write_text(f"args: {key} admin_api_key='other-secret'\nready\n")
     done = cli(
         "run", questions(3), "--engine", server.url, "--api-key", key, "--out", "run", "--attach", "my.log", code=4
