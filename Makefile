@@ -1,0 +1,35 @@
+# Both targets set themselves up inside the checkout: uv in .tools (unless it is on the PATH), packages in .venv.
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+BIN := .venv/bin
+# uv does not read pip's settings, and a folder of wheels is how a machine offers a CPU build of torch.
+INSTALL := $(UV) pip install --quiet --python .venv $(addprefix --find-links ,$(PIP_FIND_LINKS))
+
+.PHONY: demo test lint
+
+demo: .venv/demo-installed
+	$(BIN)/flipwise demo
+
+test: .venv/test-installed
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/test-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.tools/bin/uv:
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --target .tools uv
+
+.venv/pyvenv.cfg: | $(UV)
+	$(UV) venv --quiet --python $(PYTHON) .venv
+
+.venv/demo-installed: pyproject.toml | .venv/pyvenv.cfg
+	@echo "Installing flipwise, torch and transformers into .venv"
+	$(INSTALL) --editable '.[local]' --group demo
+	@touch $@
+
+.venv/test-installed: .venv/demo-installed
+	$(INSTALL) --editable '.[local,math]' --group test --group lint
+	@touch $@
