@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 import flipwise
+from benchmarks.measure import header, row
 from tests.fake_server import FakeServer
 from tests.simulated import NOISY, Model, plant, write_questions
 
@@ -31,7 +32,7 @@ def diagnose_planted(cause, seed, folder, count=1314):
 
 if __name__ == "__main__":
     seeds = int(sys.argv[1]) if len(sys.argv) > 1 else 40
-    print("| Planted | Right | Another cause blamed too | Requests |\n| --- | --- | --- | --- |")
+    header("Planted", "Right", "Another cause blamed too", "Requests")
     for cause in [None, *CAUSES]:
         right, extra, requests = 0, 0, []
         for seed in range(seeds):
@@ -41,4 +42,4 @@ if __name__ == "__main__":
             right += cause in faults if cause else not result.fault
             extra += bool(faults - {cause})
             requests.append(result.requests)
-        print(f"| {cause or 'nothing'} | {right} of {seeds} | {extra} | {fmean(requests):.0f} |", flush=True)
+        row(cause or "nothing", f"{right} of {seeds}", extra, f"{fmean(requests):.0f}")

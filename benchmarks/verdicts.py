@@ -1,6 +1,6 @@
 """Error rates and cost of the product's own verdict code, on simulated engines with a known truth.
 
-python benchmarks/verdicts.py [--trials 2000] [SECTION ...]
+python -m benchmarks.verdicts [--trials 2000] [SECTION ...]
 """
 
 import argparse
@@ -10,6 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from benchmarks.measure import header, row
 from flipwise.stats.simulation import NoisyEngine, simulate_gate
 from flipwise.stats.verdict import FixedTest
 
@@ -80,16 +81,6 @@ def measure(rule, case, trials, seed=0):
     rng = np.random.default_rng(seed)
     verdicts, asked = zip(*(rule(rng, case, *case.draw(rng)) for _ in range(trials)), strict=True)
     return verdicts.count("pass") / trials, verdicts.count("fail") / trials, float(np.mean(asked))
-
-
-def row(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
 
 
 def cost(trials):

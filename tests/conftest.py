@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import flipwise
 from flipwise.runs import delivery
 from tests.fake_server import FakeServer
 from tests.simulated import write_questions
@@ -95,3 +96,21 @@ def write_rows(name, rows):
 
 def read_rows(path):
     return [json.loads(line) for line in Path(path).read_text().split("\n") if line]
+
+
+@pytest.fixture
+def open_page():
+    """Writes a result's page and opens it. Any console message or request fails the test."""
+    from tests.browser import CHROMIUM, watched_page
+
+    need(CHROMIUM, "needs Chromium on the PATH")
+
+    def open_result(result):
+        flipwise.write_reports(result, html="page.html")
+        page.goto("about:blank")
+        page.goto(Path("page.html").absolute().as_uri())
+        return page
+
+    with watched_page() as (page, troubles):
+        yield open_result
+        assert troubles == []

@@ -171,10 +171,11 @@ class FakeServer:
 
         def entry(text, value):
             name = f"token_id:{token_id(text)}" if body.get("return_tokens_as_token_ids") else text
-            return {"token": name, "logprob": value} | ({"id": token_id(text)} if kind == "llamacpp" else {})
+            listed = {"token": name, "logprob": value, "bytes": list(text.encode())}
+            return listed | ({"id": token_id(text)} if kind == "llamacpp" else {})
 
-        choice = {"finish_reason": say.finish}
-        choice |= {"message": {"content": say.text, "reasoning_content": say.reasoning}} if chat else {"text": say.text}
+        message = {"role": "assistant", "content": say.text, "reasoning_content": say.reasoning}
+        choice = {"index": 0, "finish_reason": say.finish} | ({"message": message} if chat else {"text": say.text})
         if count and (chat or kind == "llamacpp"):
             rows = zip(tokens, top, strict=True)
             choice["logprobs"] = {
@@ -193,7 +194,9 @@ class FakeServer:
         if body.get("return_meta_info"):
             choice["meta_info"] = meta
         extra = {"__verbose": {"tokens": ids}} if body.get("verbose") else {}
-        return {"model": self.name, "choices": [choice], "usage": usage} | extra
+        usage["total_tokens"] = len(prompt_ids) + len(ids)
+        head = {"id": "0", "object": "chat.completion" if chat else "text_completion", "created": 0, "model": self.name}
+        return head | {"choices": [choice], "usage": usage} | extra
 
     def _force(self, body):
         ids = body.get("input_ids") or body["prompt"]

@@ -1,5 +1,6 @@
 """`hf:MODEL`: transformers in this process."""
 
+import inspect
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -49,6 +50,8 @@ class HfEngine(BatchedEngine):
             settings["round_bits"] = round_bits
         context = getattr(model.config, "max_position_embeddings", None)
         self.info = EngineInfo("hf", target, name, transformers.__version__, context, settings=settings)
+        # transformers 5 renames this argument, and remote code keeps the old name.
+        self._cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
         ends = model.generation_config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
 
@@ -86,15 +89,9 @@ class HfEngine(BatchedEngine):
         cache = None
         while active:
             positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
-            output = self._model(
-                tokens,
-                attention_mask=mask,
-                position_ids=positions,
-                past_key_values=cache,
-                use_cache=True,
-                logits_to_keep=1,
-            )
-            logprobs, cache = output.logits[:, -1].float().log_softmax(-1), output.past_key_values
+            options = {"attention_mask": mask, "position_ids": positions, self._cache_name: cache}
+            output = self._model(tokens, use_cache=True, logits_to_keep=1, **options)
+            logprobs, cache = output.logits[:, -1].float().log_softmax(-1), output[self._cache_name]
             tokens = logprobs.argmax(-1, keepdim=True)
             if settings.temperature:
                 tokens = torch.multinomial((logprobs / settings.temperature).softmax(-1), 1, generator=generator)

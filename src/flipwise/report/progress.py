@@ -39,7 +39,8 @@ class ProgressDisplay:
             bar.update(bar.task_ids[0], completed=event.done, total=event.total, score=_score(event))
         else:
             stage, waited = (event.label, 5 * event.done // event.total), time.monotonic() - self._last_time
-            if event.done and waited > (_HEARTBEAT_SECONDS if stage == self._last_stage else _QUIET_SECONDS):
+            is_news = stage[1] and stage != self._last_stage
+            if event.done and waited > (_QUIET_SECONDS if is_news else _HEARTBEAT_SECONDS):
                 self._last_time, self._last_stage = time.monotonic(), stage
                 print(
                     f"{one_line(event.label)}: {event.done:,} of {event.total:,}  {_score(event)}".rstrip(),

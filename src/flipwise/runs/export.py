@@ -95,7 +95,7 @@ def unescaped_cell(text: str) -> str:
 def _csv(run: Run, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         # Every text is quoted, so that a spreadsheet that splits on semicolons finds no new cell inside one.
-        writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+        writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         writer.writeheader()
         for row in _rows(run, tokens=False):
             writer.writerow({name: escaped_cell(value) for name, value in _flat(row).items()})

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -69,13 +70,15 @@ def _parquet(path: Path) -> Rows:
 
 
 def _delimited(path: Path, columns: Columns) -> Rows:
-    text = read_text(path)
+    text = read_text(path, newline="")
+    if re.match("[^\r\n]*\r", text):  # saved on Windows, where a cell's own line breaks get a \r too
+        text = io.StringIO(text, newline=None).read()
     csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
     delimiter, skip = _find_header(text, columns) or ("\t" if path.suffix.lower() == ".tsv" else ",", 0)
     # Tab-separated files are often written with no quoting, so a stray quote there is text.
     quoted = delimiter != "\t" or _is_well_quoted(text)
     reader = csv.reader(
-        io.StringIO(text),
+        io.StringIO(text, ""),
         delimiter=delimiter,
         strict=True,
         skipinitialspace=delimiter != "\t",
@@ -102,7 +105,7 @@ def _find_header(text: str, columns: Columns) -> tuple[str, int] | None:
     best: tuple[int, tuple[str, int] | None] = (0, None)
     for delimiter in ",\t;|":
         rows: Iterable[Sequence[str]] = csv.reader(
-            io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True
+            io.StringIO(text[:100_000], ""), delimiter=delimiter, skipinitialspace=True
         )
         for skip, cells in enumerate(islice(rows, _TITLE_ROWS)):
             known = sum(columns.find(cells, role) is not None for role in ("id", "prompt", "gold"))
@@ -113,6 +116,6 @@ def _find_header(text: str, columns: Columns) -> tuple[str, int] | None:
 
 def _is_well_quoted(text: str) -> bool:
     try:
-        return all(row is not None for row in csv.reader(io.StringIO(text), delimiter="\t", strict=True))
+        return all(row is not None for row in csv.reader(io.StringIO(text, ""), delimiter="\t", strict=True))
     except csv.Error:
         return False

@@ -138,7 +138,7 @@ def _judge(text: str, question: Question, truncated: bool) -> Judgement:
     return found, _value(number, scaled) == _gold(question.gold)
 
 
-_NAIVE = re.compile(r"-?\d+\.?\d*")
+_NAIVE = re.compile(r"-?\d+(?:\.\d+)?")
 
 
 def _last_number(text: str) -> str | None:
@@ -147,8 +147,9 @@ def _last_number(text: str) -> str | None:
 
 
 def _judge_last(text: str, question: Question, truncated: bool) -> Judgement:
-    found, gold = _last_number(text), _last_number(question.gold)
-    return found, found is not None and gold is not None and float(found) == float(gold)
+    """Compares texts, as such scripts do, so `18.00` is not `18`."""
+    found = _last_number(text)
+    return found, found is not None and found == _last_number(question.gold)
 
 
 number = Scorer("number", _judge, lambda gold: _gold(gold) is not None)

@@ -1,0 +1,130 @@
+import math
+import random
+from pathlib import Path
+
+import pytest
+
+import flipwise
+from benchmarks.changed import called_changed, recorded, simulated
+from flipwise import Connection
+from tests.conftest import cli, write_rows
+from tests.fake_server import Say, pieces
+from tests.simulated import EXACT, STEADY, Model, index_of
+
+NAN, INF = math.nan, math.inf
+
+
+@pytest.fixture(autouse=True)
+def seeded_orders(monkeypatch):
+    monkeypatch.setattr("secrets.randbits", lambda bits: 1)
+
+
+@pytest.mark.parametrize(("name", "least", "most"), [("int8", 0.99, 1), ("int4", 0.99, 1), ("bf16-c", 0, 0.01)])
+def test_eight_recorded_questions_tell_a_copy_from_a_rerun(data, tmp_path, name, least, most):
+    assert least <= called_changed(recorded(data, tmp_path, name), 8, draws=200) <= most
+
+
+@pytest.mark.parametrize(("shift", "least", "most"), [(1, 19, 20), (0, 0, 0)])
+def test_a_shift_as_large_as_the_noise_is_found_from_32_questions(tmp_path, shift, least, most):
+    assert least <= sum(simulated(tmp_path, seed, shift) is True for seed in range(20)) <= most
+
+
+def answers(name, *passes, count=12):
+    """Each pass is a response and the candidates at its second token, which every question gets."""
+    rows = [
+        {"id": i, "prompt": f"p{i}", "gold": "1", "pass": number, "response": text}
+        | ({"token_ids": [9, top[0][0]], "top_logprobs": [[[9, -0.1], [8, -3]], top]} if top else {})
+        for number, (text, top) in enumerate(passes)
+        for i in range(count)
+    ]
+    return write_rows(name, rows)
+
+
+ONE = ("is 1", [[1, -0.6], [2, -0.8]])
+
+
+@pytest.mark.parametrize(
+    ("top", "kind"),
+    [
+        ([[2, -0.6], [1, -0.7]], "near tie"),
+        ([[2, -0.01], [1, -5]], "confident"),
+        ([[2, -0.01], [3, -5]], "confident"),
+        ([[2, -0.01], [1, -9999]], "confident"),
+        ([[2, NAN], [1, NAN]], "broken"),
+        ([[2, INF], [1, -INF]], "broken"),
+        ([[2, -INF], [1, -INF]], "broken"),
+        (None, "unknown"),
+    ],
+)
+def test_the_first_divergence_is_classed_and_is_never_a_quiet_unchanged(top, kind):
+    base, other = answers("a.jsonl", ONE, ONE), answers("b.jsonl", ("is 2", top))
+    result = cli("compare", base, other, "--question", 0, "--json", "--html", "page.html", code=1).json
+    found = result["question"]["divergence"]
+    assert (found["kind"], found["position"], result["changed"]) == (kind, 1 if top else 3, True)
+
+
+@pytest.mark.parametrize("top", [[[1, NAN], [2, -0.8]], [[1, -0.6], [2, -9999]], [[1, -0.001], [7, -9]]])
+def test_broken_or_missing_logprobs_under_the_same_text_are_a_change(top):
+    assert flipwise.compare(answers("a.jsonl", ONE, ONE), answers("b.jsonl", ("is 1", top))).changed
+
+
+def test_one_baseline_pass_tells_only_identical_outputs():
+    base = answers("a.jsonl", ONE)
+    assert flipwise.compare(base, base).changed is False
+    result = flipwise.compare(base, answers("b.jsonl", ("is 1", [[1, -0.5], [2, -0.9]])))
+    assert result.changed is None and "add a baseline pass" in flipwise.to_text(result)
+
+
+def test_answers_without_ids_part_by_token_text(serve, questions):
+    runs = [
+        flipwise.run(questions(1), serve(lambda ask, t=t: t, k).url) for t, k in [("a b", "vllm"), ("a c", "openai")]
+    ]
+    found = flipwise.compare(*runs, question="q0").question.divergence
+    assert (found.basis, found.context, found.baseline.token, found.candidate.token) == ("token text", "a", " b", " c")
+
+
+@pytest.fixture
+def baseline(serve, questions):
+    return flipwise.run(questions(400), Connection(serve(Model(STEADY, 400)).url, concurrency=8), repeats=3, out="base")
+
+
+def test_changed_is_not_worse(serve, baseline):
+    result = flipwise.gate(baseline, serve(Model(STEADY, 400, shift=0.5)).url, full=True, margin="6%")
+    assert (result.verdict, result.changed) == ("pass", True)
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_a_gate_on_changed_stops_early_or_passes_after_100_quiet_questions(serve, baseline, from_file):
+    base = flipwise.export(baseline, "a.baseline", traces=True) if from_file else baseline
+    shifted = flipwise.gate(base, serve(Model(STEADY, 400, shift=0.5)).url, fail_on="changed")
+    assert (shifted.verdict, shifted.changed) == ("fail", True) and shifted.requests < 30
+    quiet = flipwise.gate(base, serve(Model(STEADY, 400, shift=1e-9)).url, fail_on="changed")
+    assert (quiet.verdict, quiet.changed, quiet.requests) == ("pass", False, 100)
+    assert "is ruled out" in " ".join(flipwise.to_text(quiet).split())
+
+
+def test_a_gate_that_cannot_tell_is_inconclusive(serve, questions):
+    url = serve(Model(STEADY, 20)).url
+    flipwise.run(questions(20), url, out="base")
+    assert "one pass" in cli("gate", "base", "--engine", url, "--fail-on", "changed", code=3).stderr
+
+
+def test_traces_of_long_answers_fit_a_baseline_file(serve, questions):
+    def long_winded(ask):
+        rng = random.Random(ask.number)
+        text = " ".join(f"w{word}" for word in random.Random(index_of(ask.prompt)).choices(range(9999), k=300))
+        top = [
+            [(t, -rng.random()), *((f"r{rng.randrange(9999)}", -2 - rng.random()) for _ in range(4))]
+            for t in pieces(text)
+        ]
+        return Say(text, top=top)
+
+    run = flipwise.run(questions(110), serve(long_winded).url, repeats=2)
+    assert flipwise.export(run, "a.baseline", traces=True).bytes < 1_000_000
+
+
+def test_without_logprobs_the_texts_tell(serve, questions):
+    base = flipwise.run(questions(60), serve(Model(EXACT, 60)).url, repeats=2, logprobs=0)
+    result = flipwise.gate(base, serve(Model(EXACT, 60, drop=0.4)).url, fail_on="changed")
+    assert (result.changed, result.change.basis) == (True, "text")
+    assert not Path(result.candidate, "tokens.msgpack").read_bytes()
