@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from flipwise.analysis.compare import Comparison, contrasting
+from flipwise.analysis.compare import Comparison
 from flipwise.analysis.divergence import Divergence, divergence_between, whole_text
+from flipwise.analysis.flips import contrasting
 from flipwise.analysis.summary import Summary
 from flipwise.runs.records import Record
 from flipwise.runs.run import Run

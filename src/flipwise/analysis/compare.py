@@ -7,15 +7,22 @@ from statistics import fmean
 from typing import Any, Literal
 
 from flipwise.analysis.change import Change, measure_change
-from flipwise.analysis.divergence import Divergence, divergence_between
+from flipwise.analysis.flips import (
+    Flip,
+    QuestionDetail,
+    SubjectScore,
+    divergence_kinds,
+    flip_of,
+    outcome_shift,
+    question_detail,
+    subject_scores,
+)
 from flipwise.analysis.pairing import Pair, judge, losses, shared_questions
-from flipwise.analysis.summary import QuestionView, failures, flip_rate, view
+from flipwise.analysis.summary import failures, flip_rate
 from flipwise.core.errors import Exit, require, require_at_least
 from flipwise.core.shares import DEFAULT_MARGIN, parse_share
-from flipwise.core.types import OUTCOMES
 from flipwise.runs.differences import Difference, run_differences
 from flipwise.runs.opening import RunLike, open_run
-from flipwise.runs.records import Record
 from flipwise.runs.run import Run
 from flipwise.stats.verdict import (
     FULL_BUDGET,
@@ -27,36 +34,7 @@ from flipwise.stats.verdict import (
     too_weak,
 )
 
-_MOST_DIVERGENCES = 2000
 _EXITS = {"pass": Exit.OK, "fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE}
-
-
-@dataclass(frozen=True)
-class Flip:
-    id: str
-    kind: Literal["lost", "gained"]
-    baseline_score: float
-    candidate_score: float
-    baseline_outcome: str
-    candidate_outcome: str
-    baseline_answer: str | None
-    candidate_answer: str | None
-    divergence: str | None
-
-
-@dataclass(frozen=True)
-class SubjectScore:
-    subject: str
-    questions: int
-    baseline_accuracy: float
-    candidate_accuracy: float
-
-
-@dataclass(frozen=True)
-class QuestionDetail:
-    baseline: QuestionView
-    candidate: QuestionView
-    divergence: Divergence | None
 
 
 @dataclass(frozen=True)
@@ -193,7 +171,7 @@ def compare_runs(
     )
     differing = [pair for pair in scored if pair.candidate[0].digest not in {r.digest for r in pair.baseline}]
     flipped = sorted((p for p in scored if p.cell in ("lost", "gained")), key=lambda p: (p.after or 0) - p.before)
-    kinds = _divergence_kinds(base, candidate, flipped + differing)
+    kinds = divergence_kinds(base, candidate, flipped + differing)
     cut_off = [
         pair for pair in scored if any(r.truncated or r.outcome == "loop" for r in (*pair.baseline, *pair.candidate))
     ]
@@ -231,16 +209,16 @@ def compare_runs(
         unfinished=candidate.unfinished,
         failures=failures(asked),
         timeouts=sum(record.timeouts for record in asked),
-        outcomes=_outcome_shift(scored),
+        outcomes=outcome_shift(scored),
         texts_differ=len(differing),
         cut_off=len(cut_off),
         cut_off_flips=sum(pair.cell in ("lost", "gained") for pair in cut_off),
         divergences=dict(Counter(kinds[pair.id] for pair in differing if pair.id in kinds).most_common()),
-        flips=[_flip(pair, kinds.get(pair.id)) for pair in flipped],
-        by_subject=_by_subject(candidate, scored),
+        flips=[flip_of(pair, kinds.get(pair.id)) for pair in flipped],
+        by_subject=subject_scores(candidate, scored),
         differences=run_differences(base.manifest, candidate.manifest),
         notes=list(dict.fromkeys(base.manifest.notes + candidate.manifest.notes)),
-        question=None if question is None else _detail(base, candidate, pairs, question),
+        question=None if question is None else question_detail(base, candidate, pairs, question),
         options=[*options, *([] if margin == DEFAULT_MARGIN else ["--margin", f"{margin * 100:g}%"])],
         evidence=evidence,
         pairs=pairs,
@@ -253,12 +231,6 @@ def baseline_accuracy(base: Run, ids: Sequence[str]) -> float:
     return fmean(sum(record.correct for record in group) / len(group) for group in groups)
 
 
-def contrasting(pair: Pair) -> tuple[Record, Record]:
-    """An answer from each side that is typical of it."""
-    ours = next((r for r in pair.baseline if r.correct == (pair.before > 0.5)), pair.baseline[0])
-    return ours, next((r for r in pair.candidate if r.correct == ((pair.after or 0) > 0.5)), pair.candidate[0])
-
-
 def _needs(
     pairs: Sequence[Pair], margin: float, budget: Budget, noise: float | None, passes: tuple[int, int]
 ) -> tuple[int | None, int | None]:
@@ -266,61 +238,3 @@ def _needs(
     # With one pass a side, take the flips to be rerun noise, which is the best case for more passes.
     flips = fmean(abs(loss) for loss in losses(pairs)[0]) if noise is None else noise
     return questions_to_settle(tally, margin, budget), passes_to_settle(tally, flips / 2, passes, margin, budget)
-
-
-def _divergence_kinds(base: Run, candidate: Run, pairs: Sequence[Pair]) -> dict[str, str]:
-    kinds: dict[str, str] = {}
-    for pair in list({pair.id: pair for pair in pairs}.values())[:_MOST_DIVERGENCES]:
-        ours, theirs = contrasting(pair)
-        if ours.trace and theirs.trace and (found := divergence_between(base, ours, candidate, theirs)):
-            kinds[pair.id] = found.kind
-    return kinds
-
-
-def _flip(pair: Pair, divergence: str | None) -> Flip:
-    ours, theirs = contrasting(pair)
-    kind: Literal["lost", "gained"] = "lost" if pair.cell == "lost" else "gained"
-    return Flip(
-        pair.id,
-        kind,
-        pair.before,
-        pair.after or 0,
-        ours.outcome,
-        theirs.outcome,
-        ours.extracted,
-        theirs.extracted,
-        divergence,
-    )
-
-
-def _outcome_shift(pairs: Sequence[Pair]) -> dict[str, tuple[float, float]]:
-    counts: dict[str, list[float]] = {outcome: [0.0, 0.0] for outcome in OUTCOMES if outcome != "failed"}
-    for pair in pairs:
-        for side, records in enumerate((pair.baseline, pair.candidate)):
-            for record in records:
-                counts[record.outcome][side] += 1 / len(records)
-    return {outcome: (round(before, 6), round(after, 6)) for outcome, (before, after) in counts.items()}
-
-
-def _by_subject(run: Run, pairs: Sequence[Pair]) -> list[SubjectScore]:
-    groups: dict[str, list[Pair]] = {}
-    for pair in pairs:
-        groups.setdefault(run.questions[pair.id].subject or "", []).append(pair)
-    scores = [
-        SubjectScore(name, len(g), fmean(p.before for p in g), fmean(p.after or 0 for p in g))
-        for name, g in groups.items()
-    ]
-    return (
-        sorted(scores, key=lambda s: (s.candidate_accuracy - s.baseline_accuracy) * s.questions)
-        if len(scores) > 1
-        else []
-    )
-
-
-def _detail(base: Run, candidate: Run, pairs: Sequence[Pair], id: str) -> QuestionDetail:
-    views = view(base, id), view(candidate, id)
-    pair = next((pair for pair in pairs if pair.id == id and pair.candidate), None)
-    if pair is None:
-        return QuestionDetail(*views, None)
-    ours, theirs = contrasting(pair)
-    return QuestionDetail(*views, divergence_between(base, ours, candidate, theirs))

@@ -9,8 +9,8 @@ from flipwise.core.events import Note, Notify
 from flipwise.core.trace import Trace
 from flipwise.core.types import EngineInfo, Reply, Request
 
-Ability = Literal["salt", "pin", "force", "batch"]
-"""Take a cache salt, pin a rank, score given tokens, and batch whatever arrives together."""
+Ability = Literal["salt", "pin", "force", "shorten"]
+"""Take a cache salt, pin a rank, score given tokens, and cut a token budget to the context that is left."""
 
 Trouble = Literal["refused", "transient", "timeout", "crowded", "down"]
 """`refused` would only happen again. `crowded` needs fewer requests at once. `down` is no connection."""

@@ -24,7 +24,7 @@ except ImportError as error:
 class HfEngine(BatchedEngine):
     """Decodes in a loop of its own, so that no default of the checkpoint's can touch the logits."""
 
-    can = frozenset({"force", "batch"})
+    can = frozenset({"force", "shorten"})
     concurrency = 32
 
     def __init__(self, target: str, connection: Connection, notify: Notify) -> None:

@@ -22,7 +22,7 @@ class Predicted(Shape):
 
 class LlamaCppServer(OpenAIServer):
     kind = "llama.cpp"
-    can = frozenset({"salt", "force", "batch"})
+    can = frozenset({"salt", "force", "shorten"})
     advice = {"deterministic": "--parallel 1", "no-cache": "--no-cache-prompt"}  # noqa: RUF012
     greedy = {  # noqa: RUF012
         "presence_penalty": 0, "frequency_penalty": 0, "repeat_penalty": 1.0, "dry_multiplier": 0, "mirostat": 0,

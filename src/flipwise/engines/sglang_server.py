@@ -33,7 +33,7 @@ class Generated(Shape):
 
 class SglangServer(OpenAIServer):
     kind = "sglang"
-    can = frozenset({"salt", "pin", "force", "batch"})
+    can = frozenset({"salt", "pin", "force"})
     advice = {  # noqa: RUF012
         "deterministic": "--enable-deterministic-inference",
         "no-cache": "--disable-radix-cache",

@@ -20,7 +20,7 @@ except ImportError as error:
 
 
 class VllmEngine(BatchedEngine):
-    can = frozenset({"force", "batch"})
+    can = frozenset({"force", "shorten"})
     concurrency = 16384
     advice = ADVICE
 

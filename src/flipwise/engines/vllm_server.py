@@ -39,7 +39,7 @@ _SEPARATOR = "|~|~|"
 
 class VllmServer(OpenAIServer):
     kind = "vllm"
-    can = frozenset({"salt", "pin", "force", "batch"})
+    can = frozenset({"salt", "pin", "force"})
     advice = ADVICE
 
     async def describe(self) -> None:

@@ -6,7 +6,7 @@ from flipwise.analysis.compare import Comparison, Comparisons
 from flipwise.core.errors import Exit
 from flipwise.report.blocks import one_line
 from flipwise.report.terminal import to_text
-from flipwise.report.words.comparison import headline
+from flipwise.report.words.verdict import headline
 
 
 def to_junit(result: Comparison | Comparisons) -> str:

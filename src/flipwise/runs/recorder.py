@@ -16,7 +16,7 @@ from flipwise.tasks.scorers.base import Scorer
 def check_budget(session: Session, settings: Settings) -> None:
     context = session.engines[0].info.context
     require(
-        not context or settings.max_tokens < context or not session.can("pin"),
+        not context or settings.max_tokens < context or session.can("shorten"),
         f"The answers may take {settings.max_tokens:,} tokens, but the server's whole context is {context or 0:,}. "
         "Lower --max-tokens, or serve a longer context.",
     )

@@ -19,6 +19,7 @@ from flipwise.engines.base import Ability, Engine, RequestFailed
 from flipwise.engines.options import Connection
 from flipwise.engines.registry import open_engine
 from flipwise.runs.delivery import Courier, Delivery, Job
+from flipwise.runs.writer import SERVER_LOG, new_folder
 
 Value = TypeVar("Value")
 _SPARE_FILES = 64
@@ -42,7 +43,8 @@ class Session:
         self.requests = 0
         self.log: Callable[[str], None] = lambda text: None
         self._notify = notify
-        self._serve = (server_log or Path("/dev/null"), self.redactor, serve_in, serve_variables or {})
+        self._server_log = server_log or new_folder("server") / SERVER_LOG
+        self._serve_options = (self.redactor, serve_in, serve_variables or {})
         self._running = ExitStack()
 
     def __enter__(self) -> "Session":
@@ -64,9 +66,10 @@ class Session:
         if self.connection.serve:
             from flipwise.engines.serve import Server
 
-            server = Server(self.connection, *self._serve)
+            self._server_log.parent.mkdir(parents=True, exist_ok=True)
+            server = Server(self.connection, self._server_log, *self._serve_options)
             self._running.callback(server.stop)
-            self._notify(Note("Starting the server."))
+            self._notify(Note(f"Starting the server; its log is {self._server_log}."))
             self.wait(server.wait_until_ready())
         self._running.callback(lambda: self.wait(self._close_engines()))
         self.wait(self._open_engines())

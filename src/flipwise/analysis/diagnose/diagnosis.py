@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from pathlib import Path
 from statistics import fmean
 
 from msgspec.structs import replace
@@ -81,7 +80,6 @@ def diagnose(
     common: bool = False,
     allow: Collection[str] = (),
     scorer: ScorerLike | None = None,
-    server_log: str | Path | None = None,
     notify: Notify = silent,
 ) -> Diagnosis:
     """Find why two runs differ, by replaying up to `questions` of their questions on the candidate's engine."""
@@ -100,7 +98,7 @@ def diagnose(
     records = sorted((pairs[id].candidate[0] for id in examined), key=lambda record: (record.pass_, record.position))
     stored = [examiner.examine(other.answer(record), tokens_of(other, record)) for record in records]
 
-    with Session(Connection.of(engine), notify, Path(server_log) if server_log else None) as session:
+    with Session(Connection.of(engine), notify) as session:
         laboratory = Laboratory(session, replay, examiner, other.manifest.logprobs, ranks)
         truncated = [other.questions[id] for id in examined if pairs[id].candidate[0].truncated]
         replays = laboratory.run(probes, truncated, session.concurrency(other.manifest.concurrency))

@@ -1,10 +1,9 @@
-"""The words for a verdict."""
+"""The words for a comparison or a gate: the verdict, and what lies behind it."""
 
 from collections.abc import Iterator
 
-from flipwise.analysis.change import Change
-from flipwise.analysis.compare import Comparison, Comparisons
-from flipwise.report.blocks import Block, Command, Facts, Headline, Paragraph, Remark, Table, Tone
+from flipwise.analysis.compare import Comparison
+from flipwise.report.blocks import Block, Command, Facts, Paragraph, Remark, Table
 from flipwise.report.words.divergence import divergence
 from flipwise.report.words.phrases import (
     amount,
@@ -12,49 +11,16 @@ from flipwise.report.words.phrases import (
     failure_remarks,
     many,
     percent,
-    points,
     short,
     signed,
     timeout_remarks,
 )
 from flipwise.report.words.summary import answers, question
+from flipwise.report.words.verdict import change_phrase, headline, what_would_settle
 
-TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
 TWO_BY_TWO = "Question by question"
 _FLIPS, _SUBJECTS = 5, 5
 _PARTING = {"near tie": "at a near tie", "confident": "confidently", "broken": "at broken logprobs"}
-
-
-def headline(result: Comparison) -> Headline:
-    if result.verdict != "fail" and (result.undelivered or getattr(result, "gave_up", None)):
-        so_far = (
-            "The others show no drop beyond the margin." if result.verdict == "pass" else "The others are inconclusive."
-        )
-        return Headline(
-            "unsure", "UNDELIVERED", f"The engine left {many(result.undelivered, 'request')} unanswered. {so_far}"
-        )
-    return Headline(TONES[result.verdict], result.verdict.upper(), _sentence(result))
-
-
-def _sentence(result: Comparison) -> str:
-    margin, (low, high) = points(result.margin), result.interval
-    if getattr(result, "fail_on", None) == "changed" and not (result.verdict == "fail" and not result.changed):
-        if result.verdict == "inconclusive":
-            return "It cannot be told whether the numerics changed."
-        return (
-            "The numerics changed. That alone does not mean worse."
-            if result.changed
-            else "No change beyond rerun noise."
-        )
-    if result.verdict == "fail":
-        return f"The candidate is worse, by about {points(result.delta or 0)}."
-    if result.verdict == "pass":
-        if high < 0:
-            return f"The candidate is slightly worse, but by less than the margin of {margin}."
-        return f"The candidate is not worse: a drop of {margin} or more is ruled out."
-    if result.weak_baseline:
-        return "The baseline gets too few questions right to show a drop."
-    return f"No drop is proven, but one of up to {points(low)} is not ruled out; the margin is {margin}."
 
 
 def comparison(result: Comparison) -> Iterator[Block]:
@@ -77,7 +43,7 @@ def comparison(result: Comparison) -> Iterator[Block]:
         ],
     )
     if result.verdict == "inconclusive" and getattr(result, "fail_on", "worse") == "worse":
-        yield Paragraph(_what_would_settle(result))
+        yield Paragraph(what_would_settle(result))
     yield from _details(result)
     yield from failure_remarks(result.failures, ", and count against either verdict")
     yield from timeout_remarks(result.timeouts)
@@ -121,51 +87,6 @@ def _facts(result: Comparison) -> Iterator[tuple[str, str]]:
     yield "Changed", change_phrase(result.change)
 
 
-def change_phrase(change: Change) -> str:
-    measure = "logprobs drift" if change.basis == "logprobs" else "answers part"
-    size = (
-        f"{measure} {change.ratio:,.1f}× as much as between baseline passes"
-        if change.ratio is not None
-        else f"{measure}, while the baseline's passes agree"
-    )
-    if change.reason == "broken logprobs":
-        return (
-            f"{'yes' if change.changed else 'cannot tell'}: "
-            f"{many(change.broken, 'answer')} with NaN or infinite logprobs"
-        )
-    if change.reason == "beyond noise":
-        return f"yes: {size} (changed does not mean worse)"
-    if change.reason == "one pass":
-        return "cannot tell: add a baseline pass to measure its noise"
-    if change.reason == "too few questions":
-        return "cannot tell from so few questions"
-    quiet = (
-        "no: the outputs are identical"
-        if change.reason == "identical"
-        else f"no: {size}"
-        if change.ratio is not None
-        else "no"
-    )
-    if change.ratio_at_most:
-        return f"{quiet}; above {change.ratio_at_most:,.2f}× is ruled out"
-    if change.share_at_most:
-        return f"{quiet}; a change to over {change.share_at_most:.1%} of questions is ruled out"
-    return quiet
-
-
-def _what_would_settle(result: Comparison) -> str:
-    if result.weak_baseline:
-        return f"Use a task on which the model does better. To see what goes wrong: {command('show', result.baseline)}"
-    ways = []
-    if result.undelivered or result.unfinished:
-        ways.append("the missing answers")
-    if result.questions_needed and result.questions_needed > result.questions:
-        ways.append(f"about {float(f'{result.questions_needed - result.questions:.2g}'):,.0f} more questions")
-    if result.passes_needed:
-        ways.append(f"about {result.passes_needed} passes a side, if the flips are rerun noise")
-    return f"To settle it, it would take {', or '.join(ways or ['more questions or a wider --margin'])}."
-
-
 def _details(result: Comparison) -> Iterator[Block]:
     if result.flips:
         shown = result.flips[:_FLIPS]
@@ -199,7 +120,7 @@ def _details(result: Comparison) -> Iterator[Block]:
             and result.cut_off_flips > 2
         )
         yield Paragraph(
-            f"Truncated or looping answers are in {result.cut_off / result.questions:.0%} of the questions, and in "
+            f"Truncated or looping answers are in {result.cut_off:,} of the {result.questions:,} questions, and in "
             f"{result.cut_off_flips:,} of the {len(result.flips):,} flips{', so flips gather there' if gather else ''}."
         )
     if worst := [s for s in result.by_subject[:_SUBJECTS] if s.candidate_accuracy < s.baseline_accuracy]:
@@ -230,37 +151,3 @@ def _next(result: Comparison) -> Iterator[Block]:
         yield Command("Find the cause", command("diagnose", *paths, *options))
     elif not result.flips:
         yield Command("Browse every answer", command("compare", *paths, *result.options, "--html", "report.html"))
-
-
-def comparisons(result: Comparisons) -> Iterator[Block]:
-    found = result.candidates
-    words = [headline(one).word for one in found]
-    word = result.verdict.upper() if result.verdict == "fail" or "UNDELIVERED" not in words else "UNDELIVERED"
-    tally = ", ".join(f"{words.count(name)} {name.lower()}" for name in dict.fromkeys(words))
-    yield Headline(
-        TONES.get(word.lower(), "unsure"), word, f"{len(found)} candidates against {found[0].runs[0].name}: {tally}."
-    )
-    rows = [
-        [
-            one.runs[1].name[-24:],
-            name.lower(),
-            percent(one.candidate_accuracy),
-            signed(one.delta or 0),
-            " to ".join(map(signed, one.interval)),
-            f"{one.lost}/{one.gained}",
-            {True: "yes", False: "no", None: "?"}[one.changed],
-        ]
-        for one, name in zip(found, words, strict=True)
-    ]
-    yield Table(
-        f"Baseline {percent(found[0].baseline_accuracy)}",
-        ["", "verdict", "right", "points", "interval", "lost/ gained", "changed"],
-        rows,
-        (0, 1),
-    )
-    yield Paragraph(
-        f"Verdicts and intervals are corrected for {len(found)} candidates (Bonferroni). "
-        f"The margin is {points(found[0].margin)}."
-    )
-    worst = min(found, key=lambda one: one.delta or 0)
-    yield Command("Look at the lowest", command("compare", worst.baseline, worst.candidate, *worst.options))

@@ -11,7 +11,7 @@ _WORDS = {
     "list": "summary:tasks",
     "Comparison": "comparison:comparison",
     "GateResult": "comparison:comparison",
-    "Comparisons": "comparison:comparisons",
+    "Comparisons": "candidates:comparisons",
     "Plan": "plan:plan",
     "Drift": "drift:drift",
     "Diagnosis": "diagnosis:diagnosis",
