@@ -3,10 +3,13 @@
 import json
 import random
 import re
+from functools import cache
 
 import numpy as np
 
 from flipwise.stats.simulation import NoisyEngine
+from flipwise.tasks.registry import load_task
+from flipwise.tasks.task import Selection
 from tests.fake_server import Say, pieces
 
 STEADY, NOISY, EXACT = NoisyEngine(0.85, 0.03), NoisyEngine(0.36, 0.128), NoisyEngine(0.8, 0.0)
@@ -77,3 +80,13 @@ def plant(cause, model, ranks=2):
         "random": lambda ask: chance() < 0.2,
     }.get(cause)
     return model, {"ranks": ranks if cause in ("rank", None) else 1}
+
+
+@cache
+def _gsm8k_results():
+    return {question.prompt: question.gold.split()[-1] for question in load_task("gsm8k", Selection()).questions}
+
+
+def knows_gsm8k(prompt):
+    asked = prompt.rpartition("Question: ")[2].removesuffix("\nAnswer:")
+    return f"#### {_gsm8k_results().get(asked, 0)}"
