@@ -56,6 +56,7 @@ class FakeServer:
     def __init__(self, model, kind="vllm", name="fake", key=None, ranks=1, port=0, flush=True, tls=None):
         self.model, self.kind, self.name, self.key, self.ranks = model, kind, name, key, ranks
         self.flush, self.tls, self.port = flush, tls, port
+        self.listing = {"owned_by": kind, "max_model_len": 40960}
         self.settings = {"dtype": "bfloat16"}
         self.forced_top = lambda position, token: [(token, -0.1), ("<0>", -3.1), ("<1>", -4.1)]
         self.asks, self.flushes, self.peak = [], 0, 0
@@ -70,13 +71,15 @@ class FakeServer:
         app.router.add_route("*", "/{path:.*}", self._route)
         self._loop = asyncio.new_event_loop()
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05, handler_cancellation=True)
-        self._loop.run_until_complete(self._runner.setup())
-        site = web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=4096, ssl_context=self.tls)
-        self._loop.run_until_complete(site.start())
-        self.port = self._runner.addresses[0][1]
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._listen(), self._loop).result()
         return self
+
+    async def _listen(self):
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=4096, ssl_context=self.tls).start()
+        self.port = self._runner.addresses[0][1]
 
     def stop(self):
         if self._thread.is_alive():
@@ -108,7 +111,7 @@ class FakeServer:
             return web.Response(text="Cache flushed." if self.flush else "busy", status=200 if self.flush else 400)
         secrets = {"api_key": self.key, "hf_token": self.key, "model_path": f"/models/{self.key or self.name}"}
         replies = {
-            "/v1/models": lambda: {"data": [{"id": self.name, "owned_by": kind, "max_model_len": 40960}]},
+            "/v1/models": lambda: {"data": [{"id": self.name, **self.listing}]},
             ("vllm", "/version"): lambda: {"version": "0.1"},
             ("vllm", "/server_info"): lambda: {
                 "vllm_config": {

@@ -8,6 +8,7 @@ import flipwise
 from benchmarks.bisect import search
 from flipwise import InputError
 from tests.conftest import ROOT, cli
+from tests.fake_server import error
 from tests.history import History, free_port
 from tests.simulated import EXACT, Model
 
@@ -95,3 +96,11 @@ def test_values_reach_the_command_as_data(base):
     result = flipwise.bisect(base, engine, values=["v1", "v2; touch ran $(touch ran)", "v3"])
     assert result.first_bad == "v2; touch ran $(touch ran)"
     assert not Path("ran").exists()
+
+
+def test_an_end_that_does_not_deliver_is_the_engines_fault_and_is_tried_again(base, tmp_path):
+    with History(tmp_path / "repo", [lambda ask: error(400), BAD]) as history:
+        with pytest.raises(flipwise.EngineError, match="good end"):
+            bisect(base, history)
+        history.models[0] = GOOD
+        assert bisect(base, history).first_bad == history.commits[1]

@@ -8,7 +8,7 @@ import flipwise
 from benchmarks.changed import called_changed, recorded, simulated
 from flipwise import Connection
 from tests.conftest import cli, write_rows
-from tests.fake_server import Say, pieces
+from tests.fake_server import Say, error, pieces
 from tests.simulated import EXACT, STEADY, Model, index_of
 
 NAN, INF = math.nan, math.inf
@@ -128,3 +128,24 @@ def test_without_logprobs_the_texts_tell(serve, questions):
     result = flipwise.gate(base, serve(Model(EXACT, 60, drop=0.4)).url, fail_on="changed")
     assert (result.changed, result.change.basis) == (True, "text")
     assert not Path(result.candidate, "tokens.msgpack").read_bytes()
+
+
+def test_a_baseline_file_without_its_logprobs_gives_no_pass(serve, baseline):
+    bare = flipwise.export(baseline, "a.baseline")
+    result = flipwise.gate(bare, serve(Model(STEADY, 400, shift=0.5)).url, fail_on="changed")
+    assert result.verdict == "inconclusive" and "--traces" in result.notes[0]
+
+
+def test_nan_that_a_server_cannot_send_loses_no_answer_and_is_a_change(serve, baseline):
+    def overflowing(ask):
+        is_hit = index_of(ask.prompt) % 20 == 0
+        return (
+            error(400, "Out of range float values are not JSON compliant")
+            if is_hit and "logprobs" in ask.body
+            else model(ask)
+        )
+
+    model = Model(STEADY, 400)
+    result = flipwise.gate(baseline, serve(overflowing).url, full=True)
+    assert (result.undelivered, result.changed, result.change.broken) == (0, True, 20)
+    flipwise.write_reports(result, html="page.html")

@@ -65,7 +65,7 @@ def test_verdicts_at_their_edges(cells, verdict):
 def test_a_proven_drop_within_the_margin_passes_and_says_so():
     result = compare_table(4000, 50, 0, 950)
     assert result.verdict == "pass" and result.interval[1] < 0
-    assert "slightly worse" in flipwise.to_text(result)
+    assert "worse, but by less than the margin" in flipwise.to_text(result)
 
 
 def test_the_questions_said_to_settle_it_do():

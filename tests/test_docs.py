@@ -30,7 +30,7 @@ def examples(page):
     return [(fence.info, fence.content) for fence in fences if fence.info in ("sh", "python")]
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, data, serve, tmp_path, monkeypatch):
     url, port = serve(lambda ask: knows_gsm8k(ask.prompt), "sglang").url, free_port()
     Path("serve.sh").write_text(SERVE.format(python=sys.executable, port=port))

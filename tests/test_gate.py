@@ -147,3 +147,27 @@ def test_plans_threshold_and_cost_hold_against_the_truth():
     assert np.mean(failures) <= 0.01
     assert "safe" in cli("plan", "base.jsonl").stdout
     assert "one pass" in cli("plan", plain_file("one.jsonl", [1, 0]), code=2).stderr
+
+
+def test_an_unreachable_engine_replaces_the_reports_of_an_earlier_pass(serve, baseline):
+    server = serve(Model(EXACT, 600))
+    command = ["gate", "base", "--engine", server.url, "--junit", "r.xml", "--markdown", "r.md"]
+    cli(*command)
+    server.stop()
+    cli(*command, code=4)
+    assert 'type="undelivered"' in Path("r.xml").read_text() and "UNDELIVERED" in Path("r.md").read_text()
+
+
+def test_a_run_that_mostly_failed_is_no_baseline():
+    with pytest.raises(InputError, match="no answer to 6 of its questions"):
+        flipwise.export(plain_file("a.jsonl", [1] * 4 + [None] * 6), "a.baseline")
+
+
+def test_plans_limit_takes_the_questions_that_runs_limit_asks(data):
+    def answer(prompts):
+        return [f"Answer: {'AB'[len(prompt) % 2]}" for prompt in prompts]
+
+    whole = flipwise.run("mmlu-sglang", answer, repeats=2)
+    assert (
+        flipwise.plan(whole, limit=64).thresholds[1].accuracy == flipwise.run("mmlu-sglang", answer, limit=64).accuracy
+    )

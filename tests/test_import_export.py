@@ -123,3 +123,26 @@ def test_what_is_no_result_gets_a_message(questions):
         with pytest.raises(InputError, match=message):
             flipwise.import_results(path, "run")
     assert not Path("run").exists()
+
+
+def test_an_export_replaces_only_an_earlier_export(questions):
+    run = plain_file("a.jsonl", [1])
+    assert flipwise.export(run, "b.csv") == flipwise.export(run, "b.csv")
+    with pytest.raises(InputError, match="no earlier export"):
+        flipwise.export(run, questions(2))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"scores": {"match": {"value": float("nan")}}},
+        {"scores": {"other": {"value": "I"}}},
+        {"output": {"choices": [{"message": {"content": "too long"}, "stop_reason": "model_length"}]}},
+    ],
+)
+def test_what_an_evaluator_did_not_get_or_score_is_no_wrong_answer(change):
+    WRITERS["inspect json"](Path("results"))
+    [log] = read_rows("results/log.json")
+    log["samples"][1] |= change
+    result = flipwise.show(write_rows("results/log.json", [log]))
+    assert (result.scorer, result.accuracy, result.outcomes["failed"]) == ("Inspect match", 1, 1)

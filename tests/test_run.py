@@ -286,3 +286,11 @@ def test_request_options_reach_the_server(serve, questions):
     body = server.asks[0].body
     assert (body["temperature"], body["max_tokens"], body["top_k"]) == (0.5, 9, 3)
     assert (body["messages"][0]["content"], body["chat_template_kwargs"]) == ("Be brief.", {"thinking": False})
+
+
+@pytest.mark.parametrize("api", ["chat", "completion"])
+def test_an_sglang_adapter_is_asked_for_by_its_path(serve, questions, api):
+    server = serve(right, "sglang")
+    server.listing["parent"] = "base"
+    flipwise.run(questions(1), Connection(server.url, model="fake"), settings={"api": api})
+    assert server.asks[0].body["lora_path"] == "fake"

@@ -121,6 +121,25 @@ def test_parquet_named_columns_chat_messages_and_choices():
 
 
 @pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("q.csv", 'question,choices,answer\nGas?,"[""O2"",""CO2"",""Ar""]",1'),
+        ("q.csv", "question,options,answer\nGas?,\"['O2', 'CO2', 'Ar']\",CO2"),
+        ("q.csv", "question,a,b,c,d,answer,task\nGas?,O2,CO2,Ar,,b,chemistry"),
+        ("q.jsonl", '{"question":"Gas?","choices":{"text":["O2","CO2","Ar"],"label":[1,2,3]},"answer":"2"}'),
+    ],
+)
+def test_choices_in_any_usual_form_reach_the_prompt(name, content):
+    Path(name).write_text(content)
+    assert load(name) == [Question("0", "Gas?\n\nA. O2\nB. CO2\nC. Ar", "B")]
+
+
+def test_an_instruction_is_kept_beside_its_input():
+    rows = [{"instruction": "Add these", "input": text, "answer": 3} for text in ("1 and 2", "")]
+    assert [q.prompt for q in load(write_rows("q.jsonl", rows))] == ["Add these\n\n1 and 2", "Add these"]
+
+
+@pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("q.csv", b"id,prompt,gold\na,x,1\na,y,2\n", "row 3 repeats the id 'a' of q.csv, row 2"),
@@ -130,6 +149,8 @@ def test_parquet_named_columns_chat_messages_and_choices():
         ("q.csv", b"prompt,gold\nx, or y,1\n", "row 2 has more cells"),
         ("q.csv", b'prompt,gold\n"x,1\ny,2\n', "Check the quotes"),
         ("q.csv", "prompt,gold\ncafé?,1\n".encode("cp1252"), "not UTF-8"),
+        ("q.csv", b"prompt,choices,gold\nx,['p' 'q'],0\n", "row 2: the choices must be a list"),
+        ("q.csv", b"prompt,gold,task\nx,1,gsm8k\ny,A,mmlu\n", "mixes the tasks"),
         ("q.csv", b"", "no questions"),
         ("q.jsonl", b'{"prompt": "x", "gold": 1}\n{"prompt": ', "line 2 is not valid JSON"),
         ("q.jsonl", b"[1]", "line 1 is not a JSON object"),

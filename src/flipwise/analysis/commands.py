@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,6 +22,7 @@ from flipwise.runs.writer import new_folder
 from flipwise.tasks.columns import Columns
 from flipwise.tasks.registry import TASKS, load_task
 from flipwise.tasks.scorers.registry import ScorerLike, get_scorer
+from flipwise.tasks.tables import read_table
 from flipwise.tasks.task import Selection, Task
 
 
@@ -98,6 +100,8 @@ def _overridden(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     require_at_least(1, max_tokens=settings.max_tokens)
     require_at_least(0, temperature=settings.temperature)
     require(not settings.system or settings.api == "chat", "--system needs a chat task. Add --api chat.")
+    for name in settings.extra.keys() & {"temperature", "max_tokens", "stop", "model", "logprobs"}:
+        raise InputError(f"Set {name} with --{name.replace('_', '-')}, not with --extra.")
     require(not settings.extra.get("stream"), "Replies are read whole, so --extra cannot ask for a stream.")
     return settings
 
@@ -170,9 +174,18 @@ def export(run: RunLike, out: str | Path, *, traces: bool = False) -> Written:
         run.path.resolve() not in (out.resolve(), out.resolve().parent) or not out.exists(),
         f"{out} is part of the run. Choose another --out.",
     )
+    if suffix in WRITERS and out.is_file() and out.stat().st_size:
+        require(_is_export(out), f"{out} exists and is no earlier export. Delete it, or choose another --out.")
     with replacing(out) as scratch:
         if suffix == BASELINE_SUFFIX:
             write_baseline(run, scratch, traces)
         else:
             WRITERS[suffix](run, scratch)
     return Written(str(out), len(run.questions), out.stat().st_size)
+
+
+def _is_export(path: Path) -> bool:
+    try:
+        return all({"response", "outcome"} <= row.keys() for _, row in islice(read_table(path), 1))
+    except InputError:
+        return False

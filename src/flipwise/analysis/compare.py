@@ -139,6 +139,7 @@ def compare(
 def compare_many(baseline: RunLike, candidates: Sequence[RunLike], **options: Any) -> Comparisons:
     """Compare several candidates with one baseline, with the options of `compare`."""
     require(candidates, "Name at least one candidate.")
+    require(options.get("question") is None, "--question needs a single candidate.")
     base = open_run(baseline, options.get("metric"), options.get("filter"))
     results = [compare(base, candidate, among=len(candidates), **options) for candidate in candidates]
     verdicts = {result.verdict for result in results}

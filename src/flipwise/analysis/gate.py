@@ -7,7 +7,7 @@ from typing import Literal
 
 from flipwise.analysis.change import has_logprobs
 from flipwise.analysis.compare import Comparison, compare_runs
-from flipwise.analysis.outlook import FEWEST_QUIET, obstacle_to_pass
+from flipwise.analysis.outlook import FEWEST_QUIET, lacks_traces, obstacle_to_pass
 from flipwise.analysis.replay import Replay
 from flipwise.core.errors import Exit, require, require_at_least
 from flipwise.core.events import Note, Notify, silent
@@ -90,5 +90,5 @@ def _change_verdict(comparison: Comparison) -> Verdict:
     if comparison.changed or comparison.verdict == "fail":  # a proven drop is a change too
         return "fail"
     says_nothing = comparison.outcomes["empty"][0] > 0.9 * comparison.questions
-    enough = comparison.change.questions >= FEWEST_QUIET and not says_nothing
+    enough = comparison.change.questions >= FEWEST_QUIET and not says_nothing and not lacks_traces(comparison.runs[0])
     return "pass" if comparison.changed is False and enough and not comparison.undelivered else "inconclusive"

@@ -56,9 +56,16 @@ class Outlook:
         return Odds(drop, next(shares), next(shares), next(shares), fmean(asked for _, asked in results))
 
 
+def lacks_traces(base: Run) -> bool:
+    """Its logprobs were left out of a `.baseline` file. Equal texts do not show that they are unchanged."""
+    return base.is_summary and bool(base.manifest.logprobs) and not base.manifest.trace_positions
+
+
 def obstacle_to_pass(base: Run, ids: Sequence[str], margin: float, fail_on: str, full: bool) -> str | None:
     """Why an unchanged engine cannot, or will seldom, pass against this baseline, and what would help."""
     if fail_on == "changed":
+        if lacks_traces(base):
+            return "This baseline cannot give a pass: it holds no logprobs. Export it again with --traces."
         if base.manifest.passes == 1:
             return (
                 "This baseline has one pass, so only identical answers can pass. Add one with run --resume --repeats 2."

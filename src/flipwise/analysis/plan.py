@@ -9,6 +9,9 @@ from flipwise.analysis.outlook import Odds, Outlook, obstacle_to_pass
 from flipwise.core.errors import require, require_at_least
 from flipwise.core.shares import DEFAULT_MARGIN, parse_share
 from flipwise.runs.opening import RunLike, open_run
+from flipwise.runs.run import Run
+from flipwise.tasks.registry import built_in, load_task
+from flipwise.tasks.task import Selection, Task
 
 TRIALS = 200
 _DRAWS = 20_000
@@ -67,8 +70,9 @@ def plan(
     )
     ids = [id for id in base.questions if id in base.answered]
     outlook = Outlook(base, ids)
-    sizes = [len(ids), *([limit] if limit and limit < len(ids) else [])]
-    thresholds = [_threshold(outlook, size, in_use) for size in sizes]
+    thresholds = [_threshold(outlook, list(range(len(ids))), in_use)]
+    if limit and len(limited := _limited(base, ids, limit)) < len(ids):
+        thresholds.append(_threshold(outlook, limited, in_use))
     drops = sorted({0.0, share / 3, 2 * share / 3, share, 2 * share, max(0.2, 2 * share)})
     odds = [outlook.odds(drop, share, TRIALS) for drop in drops if drop <= outlook.accuracy]
     counts = zip(ids, outlook.right.astype(int).tolist(), outlook.passes.tolist(), strict=True)
@@ -92,9 +96,26 @@ def plan(
     )
 
 
-def _threshold(outlook: Outlook, size: int, in_use: float | None) -> Threshold:
-    chances, counts = np.unique(outlook.chances[:size], return_counts=True)
+def _limited(base: Run, ids: list[str], limit: int) -> list[int]:
+    """The places in `ids` of the questions that `run --limit` asks. For some tasks those are not the first."""
+    if base.manifest.built_in and (task := built_in(base.manifest.task)).limit is not Task.limit:
+        asked = load_task(task, Selection(limit)).questions
+        require(
+            all(question.id in base.questions for question in asked),
+            f"{base.path} lacks some of the questions that --limit {limit} takes from {task.name}.",
+        )
+    else:
+        asked = list(base.questions.values())[:limit]
+    wanted = {question.id for question in asked}
+    places = [place for place, id in enumerate(ids) if id in wanted]
+    require(places, f"{base.path} holds no answers to those questions. Finish it with --resume.")
+    return places
+
+
+def _threshold(outlook: Outlook, places: list[int], in_use: float | None) -> Threshold:
+    size = len(places)
+    chances, counts = np.unique(outlook.chances[places], return_counts=True)
     scores = np.random.default_rng(0).binomial(counts, chances, (_DRAWS, len(counts))).sum(1) / size
     safe = math.floor(1000 * float(np.quantile(scores, _THRESHOLD_RISK, method="lower")) + 1e-9) / 1000
     fails = None if in_use is None else float((scores < in_use - 1e-12).mean())
-    return Threshold(size, float((outlook.right / outlook.passes)[:size].mean()), float(scores.std()), safe, fails)
+    return Threshold(size, float((outlook.right / outlook.passes)[places].mean()), float(scores.std()), safe, fails)

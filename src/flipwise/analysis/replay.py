@@ -119,7 +119,8 @@ class Asking:
                 self.session.notify(Progress(label, order.next, len(self.replay.questions), None, *test.nearness))
                 if test.verdict != "inconclusive" or self.session.courier.gave_up:
                     break
-        if test.verdict != "inconclusive" or self.session.courier.gave_up:
+        hopeless = self.session.courier.gave_up or sum(answer.failed for answer in first) > len(first) / 2
+        if test.verdict != "inconclusive" or hopeless:
             return test.verdict
         second = self.everything(1, f"{label}, second pass")
         return test.final(*losses([self.pair(answer, second[answer.id]) for answer in first])).verdict

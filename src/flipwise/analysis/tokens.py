@@ -13,6 +13,7 @@ from flipwise.runs.run import Run
 
 LARGEST_DRIFT = 10.0
 """In nats. A broken position counts as this much, and none counts as more."""
+_FLOAT32_NOISE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -105,21 +106,25 @@ def position_drift(a: Tokens, b: Tokens, length: int) -> NDArray[np.float32]:
         first, second = order[:, 0], order[:, min(1, order.shape[1] - 1)]
         drift: NDArray[np.float32] = np.abs(moved[rows, first] - moved[rows, second])
         few = (first == second) | ~np.isfinite(joint[rows, second])
-        if few.any():
-            reverse = np.where(match[few], ours[few][:, :, None], -np.inf).max(1)
-            drift[few] = np.maximum(
-                _least_fall(ours[few], matched[few], theirs[few]), _least_fall(theirs[few], reverse, ours[few])
+        drift[few] = 0
+        shared = np.isfinite(joint)
+        dropped = few | (np.where(shared, -np.inf, ours).max(1) > ours[rows, second])
+        dropped |= (theirs > matched[rows, second, None]).sum(1) > 1
+        if dropped.any():  # one side lacks one of the other's two likeliest tokens
+            p, q, pairs = ours[dropped], theirs[dropped], match[dropped]
+            drift[dropped] = np.max(
+                [drift[dropped], _least_fall(p, q, pairs), _least_fall(q, p, pairs.swapaxes(1, 2))], 0
             )
     drift[a.broken[:length] | b.broken[:length]] = LARGEST_DRIFT
     listed = (a.top[:length, 0] != NO_TOKEN) & (b.top[:length, 0] != NO_TOKEN)
     return np.asarray(np.minimum(drift[listed], LARGEST_DRIFT))
 
 
-def _least_fall(
-    own: NDArray[np.float32], matched: NDArray[np.float32], other: NDArray[np.float32]
-) -> NDArray[np.float32]:
-    """How far our likeliest token fell on the other side. Unlisted there, it is below their last candidate."""
-    there = matched[np.arange(len(own)), own.argmax(1)]
+def _least_fall(own: NDArray[np.float32], other: NDArray[np.float32], match: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """How far one of our two likeliest tokens fell on the other side. Unlisted there, it is below their last."""
     last = np.where(np.isfinite(other), other, np.inf).min(1)
-    ceiling = np.minimum(last, np.log(np.maximum(1 - np.exp(np.minimum(other, 0)).sum(1), 1e-30)))
-    return np.asarray(np.maximum(own.max(1) - np.where(np.isfinite(there), there, ceiling), 0))
+    left_over = np.log(np.maximum(1 - np.exp(np.minimum(other, 0)).sum(1), _FLOAT32_NOISE))
+    there = np.where(match, other[:, None, :], -np.inf).max(2)
+    there = np.where(match.any(2), there, np.minimum(last, left_over)[:, None])
+    fall = np.where(np.isfinite(own), own - there, 0)
+    return np.asarray(np.take_along_axis(fall, np.argsort(-own, axis=1)[:, :2], 1).max(1, initial=0))

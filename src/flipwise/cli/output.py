@@ -18,8 +18,12 @@ def report(call: Callable[[Any], Any], json: bool, judge: bool = True, **files: 
 
     check_paths(**files)
     # Engines in this process, and users' scorers, print to stdout.
-    with redirect_stdout(sys.stderr), flipwise.ProgressDisplay() as notify:
-        result = call(notify)
+    try:
+        with redirect_stdout(sys.stderr), flipwise.ProgressDisplay() as notify:
+            result = call(notify)
+    except flipwise.FlipwiseError as error:  # CI must not find an earlier pass in these files
+        flipwise.write_reports(error, junit=files.get("junit"), markdown=files.get("markdown"))
+        raise
     try:
         if json:
             print(flipwise.to_json(result))

@@ -81,7 +81,7 @@ def gate(
 
 def plan(
     run: o.RunPath,
-    limit: Annotated[int | None, option("Also give a threshold for the first N questions.", metavar="N")] = None,
+    limit: Annotated[int | None, option("Also give a threshold for run --limit N.", metavar="N")] = None,
     margin: o.Margin = "3%",
     threshold: Annotated[str | None, option("A threshold in use: how often would it fail?", metavar="SHARE")] = None,
     metric: o.Metric = None,

@@ -1,5 +1,6 @@
 """Errors whose message gives the cause and the fix, and the exit codes."""
 
+import math
 from enum import IntEnum
 
 
@@ -34,8 +35,8 @@ def require(condition: object, message: str) -> None:
 
 def require_at_least(minimum: float, **options: float | None) -> None:
     for name, value in options.items():
-        if value is not None and not value >= minimum:
-            raise InputError(f"--{name.replace('_', '-')} must be at least {minimum:g}, not {value}.")
+        if value is not None and not minimum <= value < math.inf:
+            raise InputError(f"--{name.replace('_', '-')} must be a number of at least {minimum:g}, not {value}.")
 
 
 def missing_extra(what: str, extra: str) -> InputError:

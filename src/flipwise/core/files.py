@@ -36,12 +36,17 @@ def read_text(path: Path, newline: str | None = None) -> str:
             return file.read()
 
 
+def lenient_json(text: str | bytes) -> Any:
+    """Slower than msgspec, but takes NaN and half a surrogate pair, which Python programs write."""
+    return json.loads(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+
+
 def parse_json(text: str | bytes, place: str) -> Any:
     try:
         try:
             return msgspec.json.decode(text)
         except msgspec.DecodeError:
-            return json.loads(text)  # slower, but takes the NaN that Python programs write
+            return lenient_json(text)
     except RecursionError as error:
         raise InputError(f"{place} is nested too deeply to be a real file.") from error
     except ValueError as error:

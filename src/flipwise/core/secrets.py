@@ -7,11 +7,15 @@ from typing import Any
 HIDDEN = "[redacted]"
 _SECRET = r"(?:(?:api|access|secret|private)[-_]?key|(?:hf|auth|access|hub)[-_]?token|password|secret)s?"
 _SECRET_NAME = re.compile(rf"(?i)(?:{_SECRET}|^token|^authorization)$")
-_VALUE = r"""(?!None\b|null\b|\[redacted|<redacted)([^\s'",;&)\]}]{1,500})"""
+_VALUE = r"""(?:\[redacted\]|(?!None\b|null\b|<redacted)[^\s'",;&)\]}]{1,500})"""
 _LABELLED = re.compile(
-    rf"""(?i)(?:{_SECRET}['"]?[ ]?[=:][ ]?\[?['"]?|--[\w-]{{0,30}}{_SECRET}[ =]['"]?|Bearer ){_VALUE}"""
+    "(?i)"
+    # A flag may take several keys, apart by spaces or commas. So may a list in a log.
+    rf"""(?:--[\w-]{{0,30}}{_SECRET}|(?<!\S)-hft)[ =]['"]?({_VALUE}(?:['"]?[ ,]['"]?(?=[\w-]{{8}})(?!-){_VALUE})*)"""
+    rf"""|{_SECRET}['"]?[ ]?[=:][ ]?\[(?!redacted)['"]?({_VALUE}(?:['"]?, ?['"]?{_VALUE})*)"""
+    rf"""|(?:{_SECRET}['"]?[ ]?[=:][ ]?['"]?|Bearer |Authorization: Basic |[?&](?:key|token)=)({_VALUE})"""
+    r"""|(?:(?<=://)|(?<=--engine[ =])'?|(?<=--floor[ =])'?)([^/\s@']{1,500})(?=@)"""
 )
-_URL_LOGIN = re.compile(r"(?<=://)[^/\s@]{1,500}@")
 _SHORTEST = 8
 """A shorter key, such as `EMPTY`, is also an ordinary word. It is hidden only where it is labelled."""
 
@@ -20,7 +24,8 @@ class Redactor:
     """Hides the given keys, those in the environment, and any value labelled as a key."""
 
     def __init__(self, *keys: str | None, command: str | None = None) -> None:
-        known = [*keys, *_LABELLED.findall(command or "")]
+        labelled = " ".join(map("".join, _LABELLED.findall(command or "")))
+        known = [*keys, *re.findall(_VALUE, labelled)]
         known += [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
         self._keys = sorted({key for key in known if key and len(key) >= _SHORTEST}, key=len, reverse=True)
 
@@ -31,8 +36,8 @@ class Redactor:
         return text
 
     def text(self, text: str) -> str:
-        text = _URL_LOGIN.sub("", self.known_keys(text))
-        return _LABELLED.sub(lambda match: match[0].removesuffix(match[1]) + HIDDEN, text)
+        text = self.known_keys(text)
+        return _LABELLED.sub(lambda match: match[0].removesuffix(match[match.lastindex or 0]) + HIDDEN, text)
 
     def data(self, value: Any) -> Any:
         if isinstance(value, dict):

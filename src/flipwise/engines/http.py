@@ -7,6 +7,7 @@ import time
 import urllib.request
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 from typing import Any, TypeVar
 
 import aiohttp
@@ -14,6 +15,7 @@ import msgspec
 from yarl import URL
 
 from flipwise.core.errors import InputError
+from flipwise.core.files import lenient_json, reading
 from flipwise.core.limits import MB
 from flipwise.engines.base import RequestFailed, Trouble
 
@@ -49,12 +51,14 @@ class Http:
         # aiohttp's trust_env would look this up again, in a thread, for every request.
         direct = urllib.request.proxy_bypass(f"{url.host}:{url.port}")
         self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
-        bundle = os.environ.get("REQUESTS_CA_BUNDLE") if url.scheme == "https" else None
+        trust: ssl.SSLContext | bool = True
+        if url.scheme == "https" and (bundle := os.environ.get("REQUESTS_CA_BUNDLE")):
+            trust = ssl.create_default_context()
+            with reading(Path(bundle)):
+                trust.load_verify_locations(bundle)
         self._client = aiohttp.ClientSession(
             # Engines close a connection that has been idle for 5 seconds.
-            connector=aiohttp.TCPConnector(
-                limit=0, keepalive_timeout=2, ssl=ssl.create_default_context(cafile=bundle) if bundle else True
-            ),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2, ssl=trust),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
@@ -114,11 +118,7 @@ def decode(data: bytearray, shape: type[Shape]) -> Shape:
         try:
             return msgspec.json.decode(data, type=shape)
         except (msgspec.DecodeError, UnicodeError):
-            import json
-
-            # Slower, but takes NaN, -Infinity and broken UTF-8, which faulty engines do send.
-            text = json.dumps(json.loads(data.decode(errors="replace")), ensure_ascii=False)
-            return msgspec.convert(json.loads(text.encode(errors="replace")), shape)
+            return msgspec.convert(lenient_json(data.decode(errors="replace")), shape)
     except (ValueError, msgspec.ValidationError, RecursionError):
         raise RequestFailed("transient", f"the reply is not the expected JSON: {_message(data)}") from None
 

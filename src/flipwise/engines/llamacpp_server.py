@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import urlencode
 
 from msgspec.structs import replace
 
@@ -29,9 +30,14 @@ class LlamaCppServer(OpenAIServer):
         "samplers": ["top_k", "temperature"],
     }  # fmt: skip
 
+    @property
+    def _named(self) -> dict[str, Any]:
+        """In router mode, every endpoint needs the model's name."""
+        return {"model": self.info.model}
+
     async def describe(self) -> None:
         try:  # /v1/models needs no key, so this is the first test of it
-            props: dict[str, Any] = await self._http.json(dict, "/props")
+            props: dict[str, Any] = await self._http.json(dict, "/props?" + urlencode(self._named))
         except RequestFailed as failure:
             if failure.status == 401:
                 raise refused_key(self.info.address) from None
@@ -44,8 +50,7 @@ class LlamaCppServer(OpenAIServer):
         self.concurrency = settings.get("total_slots") or 4
 
     def body(self, request: Request) -> dict[str, Any]:
-        greedy = {} if request.settings.temperature else {"top_k": 1}
-        return greedy | super().body(request)
+        return {"top_k": 0 if request.settings.temperature else 1} | super().body(request)
 
     def extensions(self, request: Request) -> dict[str, Any]:
         details = True if request.logprobs else None
@@ -79,12 +84,14 @@ class LlamaCppServer(OpenAIServer):
     async def tokenize(self, request: Request) -> list[int]:
         text = request.prompt
         if request.is_chat:
-            body = {**request.settings.extra, "messages": request.messages}
+            body = {**request.settings.extra, "messages": request.messages, **self._named}
             text = (await self._http.json(dict, "/apply-template", body)).get("prompt", "")
-        return (await self._http.json(Tokens, "/tokenize", {"content": text, "add_special": True})).tokens
+        return (
+            await self._http.json(Tokens, "/tokenize", {"content": text, "add_special": True, **self._named})
+        ).tokens
 
     async def detokenize(self, tokens: Sequence[int]) -> str:
-        return str((await self._http.json(dict, "/detokenize", {"tokens": tokens})).get("content", ""))
+        return str((await self._http.json(dict, "/detokenize", {"tokens": tokens, **self._named})).get("content", ""))
 
     async def force(self, prompt: Sequence[int], tokens: Sequence[int], top: int) -> tuple[Trace, list[float]]:
         """There are no prompt logprobs, so ask one position at a time. The slot's cache keeps it linear."""
@@ -92,7 +99,7 @@ class LlamaCppServer(OpenAIServer):
         for index, token in enumerate(tokens):
             body = {"prompt": [*prompt, *tokens[:index]], "n_predict": 1, "n_probs": top, "temperature": 0}
             # Probabilities are taken before the samplers, so the bias only picks whose is reported.
-            body |= {"cache_prompt": True, "logit_bias": [[token, _FORCING_BIAS]]}
+            body |= {"cache_prompt": index > 0, "logit_bias": [[token, _FORCING_BIAS]], **self._named}
             try:
                 listed = (await self._ask(Predicted, "/completion", body, 1, top)).completion_probabilities
             except RequestFailed as failure:

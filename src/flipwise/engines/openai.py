@@ -40,6 +40,8 @@ class OpenAIServer(Engine):
     kind = "openai"
     greedy: Mapping[str, Any] = {"presence_penalty": 0, "frequency_penalty": 0, "repetition_penalty": 1.0}
     """Sent always, since an omitted field takes the checkpoint's default and penalties change the argmax."""
+    unfiltered: Mapping[str, Any] = {}
+    """Sent with a temperature above zero, for the same reason."""
 
     def __init__(self, http: Http, model: Model, connection: Connection, notify: Notify) -> None:
         super().__init__(notify)
@@ -70,6 +72,11 @@ class OpenAIServer(Engine):
         try:
             return await self._generate(request, self._refused)
         except RequestFailed as failure:
+            if holds_nan(failure) and request.logprobs:
+                reply = await self._generate(request, self._refused | {"logprobs"})
+                self.note("The server computed NaN logprobs, and could send those answers only without them.")
+                reply.trace = Trace.of([unknown := self._names["?"]], [[(unknown, None)]])
+                return reply
             if failure.status in (400, 403, 422, 501) or "logprobs" in str(failure):
                 return await self._negotiate(request, failure)
             raise
@@ -88,6 +95,8 @@ class OpenAIServer(Engine):
                     raise
                 continue
             self._refused |= left_out
+            if "repetition_penalty" in left_out:
+                self.note("The server refuses repetition_penalty, so any default of its own applies.")
             if "logprobs" in left_out:
                 self.note(f"The server refuses logprobs, so answers are kept without them ({failure}).")
             return reply
@@ -146,6 +155,7 @@ class OpenAIServer(Engine):
         settings = request.settings
         body: dict[str, Any] = {"model": self.info.model, "max_tokens": settings.max_tokens}
         body |= {"temperature": settings.temperature, "top_p": 1.0, **self.greedy}
+        body |= self.unfiltered if settings.temperature else {}
         body |= {"messages": request.messages} if request.is_chat else {"prompt": request.prompt}
         if request.logprobs:
             chat = {"logprobs": True, "top_logprobs": request.logprobs}
@@ -202,8 +212,10 @@ class OpenAIServer(Engine):
 
         async def echo(choice: str) -> tuple[list[str], list[float | None]]:
             echoed = replace(request, prompt=f"{request.prompt}{choice}", logprobs=1)
-            body = self.body(echoed) | {"echo": True}
-            completion = await self._ask(Completion, "/v1/completions", body, len(echoed.prompt), 1)
+            body = self.body(echoed) | {"echo": True, "max_tokens": 1}
+            completion = await self._ask(
+                Completion, "/v1/completions", body, len(echoed.prompt), 1, self.headers(request)
+            )
             logprobs = completion.choices[0].logprobs if completion.choices else None
             if not logprobs or not logprobs.token_logprobs or len(logprobs.tokens or ()) < 3:
                 raise RequestFailed("refused", "the server does not echo a prompt's logprobs, which this task needs")
@@ -225,6 +237,11 @@ def finished(finish_reason: str | None) -> Stop:
     if stop is None:
         raise RequestFailed("transient", f"the server gave up on the request (finish reason '{finish_reason}')")
     return stop
+
+
+def holds_nan(failure: RequestFailed) -> bool:
+    """Servers built on FastAPI cannot write NaN, and answer with an error in place of the whole reply."""
+    return "not JSON compliant" in str(failure)
 
 
 def refused_key(address: str) -> InputError:

@@ -39,6 +39,7 @@ class SglangServer(OpenAIServer):
         "no-cache": "--disable-radix-cache",
         "pin": "--dp-size N, with --ranks N here",
     }
+    unfiltered = {"top_k": -1, "min_p": 0}  # noqa: RUF012
     _has_generate = True
 
     async def describe(self) -> None:
@@ -59,9 +60,13 @@ class SglangServer(OpenAIServer):
         return {
             "return_token_ids": details,
             "return_meta_info": details if request.is_chat else None,
-            "cache_salt": request.salt,
-            "routed_dp_rank": request.rank,
+            **self._routing(request.salt, request.rank),
         }
+
+    def _routing(self, salt: str | None = None, rank: int | None = None) -> dict[str, Any]:
+        # Given as the model, an adapter's listed name would get the base model's answers.
+        adapter = self._model.id if self._model.parent else None
+        return _given({"cache_salt": salt, "routed_dp_rank": rank, "lora_path": adapter})
 
     async def generate(self, request: Request) -> Reply:
         reply = None
@@ -91,8 +96,8 @@ class SglangServer(OpenAIServer):
             "sampling_params": _given(sampling),
             "return_prompt_token_ids": True,
         }
-        body |= _logprob_fields(request.logprobs) | {"cache_salt": request.salt, "routed_dp_rank": request.rank}
-        generated = await self._post(Generated, "/generate", _given(body), request)
+        body |= _logprob_fields(request.logprobs) | self._routing(request.salt, request.rank)
+        generated = await self._post(Generated, "/generate", body, request)
         meta = generated.meta_info
         ids = generated.output_ids or [token for _, token, _ in meta.output_token_logprobs or ()]
         return Reply(
@@ -124,6 +129,8 @@ class SglangServer(OpenAIServer):
         return [[(token, logprob) for logprob, token, _ in row] for row in rows]
 
     async def flush(self) -> bool:
+        if self.info.settings.get("enable_hierarchical_cache"):  # its storage outlives a flush, but not a salt
+            return False
         try:
             return (await self._http.send("/flush_cache?timeout=10", {})).startswith(b"Cache flushed")
         except RequestFailed:
@@ -142,7 +149,7 @@ class SglangServer(OpenAIServer):
             "sampling_params": {"max_new_tokens": 0, "temperature": 0},
         }
         # The first entry never has a value, so start one token early and drop it.
-        body |= _logprob_fields(top) | {"logprob_start_len": len(prompt) - 1}
+        body |= _logprob_fields(top) | {"logprob_start_len": len(prompt) - 1} | self._routing()
         meta = (await self._ask(Generated, "/generate", body, len(prompt) + len(tokens), top)).meta_info
         finished((meta.finish_reason or {}).get("type"))
         own = [float("nan") if logprob is None else logprob for logprob, _, _ in (meta.input_token_logprobs or [])[1:]]

@@ -60,11 +60,16 @@ class VllmEngine(BatchedEngine):
         # One prompt that is too long would make vLLM refuse the whole batch.
         fitting = [index for index, request in enumerate(requests) if self._fits(request)]
         outputs = dict(zip(fitting, self._generate([requests[index] for index in fitting]), strict=True))
-        too_long = RequestFailed("refused", f"the prompt is longer than max_model_len ({self.info.context})")
-        return [self._reply(outputs[index]) if index in outputs else too_long for index in range(len(requests))]
+        return [self._reply(outputs[i]) if i in outputs else self._too_long() for i in range(len(requests))]
+
+    def _too_long(self) -> RequestFailed:
+        return RequestFailed("refused", f"the prompt is longer than max_model_len ({self.info.context})")
 
     def _fits(self, request: Request) -> bool:
-        return not self.info.context or len(encode(self._llm.get_tokenizer(), request)) < self.info.context
+        tokenizer = self._llm.get_tokenizer()
+        if request.is_chat and not getattr(tokenizer, "chat_template", None):  # vLLM has its own for some models
+            return True
+        return not self.info.context or len(encode(tokenizer, request)) < self.info.context
 
     def _generate(self, requests: list[Request]) -> Any:
         if not requests:
@@ -96,6 +101,8 @@ class VllmEngine(BatchedEngine):
         return [{token: candidate.logprob for token, candidate in at.items()} for at in positions]
 
     async def force(self, prompt: Sequence[int], tokens: Sequence[int], top: int) -> tuple[Trace, list[float]]:
+        if self.info.context and len(prompt) + len(tokens) >= self.info.context:
+            raise self._too_long()
         result = await self.batched(self._score_batch, ([*prompt, *tokens], top))
         return forced(tokens, self._rows(list(result.prompt_logprobs)[len(prompt) :]))
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from flipwise.core.trace import Trace
 from flipwise.core.types import Request
 from flipwise.engines.base import RequestFailed
-from flipwise.engines.openai import OpenAIServer, plain_settings
+from flipwise.engines.openai import OpenAIServer, holds_nan, plain_settings
 from flipwise.engines.shapes import Completion, Tokens
 
 ADVICE = {
@@ -26,9 +26,13 @@ _SETTINGS = {
         "tensor_parallel_size",
         "pipeline_parallel_size",
         "data_parallel_size",
+        "data_parallel_size_local",
+        "data_parallel_hybrid_lb",
+        "data_parallel_external_lb",
         "enable_expert_parallel",
     ],
     "scheduler_config": ["max_num_seqs", "max_num_batched_tokens", "enable_chunked_prefill", "async_scheduling"],
+    "kv_transfer_config": ["kv_connector"],
     "attention_config": ["backend"],
     "compilation_config": ["mode", "cudagraph_mode"],
     "speculative_config": ["method", "model", "num_speculative_tokens"],
@@ -41,6 +45,7 @@ class VllmServer(OpenAIServer):
     kind = "vllm"
     can = frozenset({"salt", "pin", "force"})
     advice = ADVICE
+    unfiltered = {"top_k": -1, "min_p": 0}  # noqa: RUF012
 
     async def describe(self) -> None:
         version, report = await asyncio.gather(
@@ -52,7 +57,9 @@ class VllmServer(OpenAIServer):
         if isinstance(config := report.get("vllm_config"), dict):
             for section, names in _SETTINGS.items():
                 settings |= plain_settings(config.get(section), names, section.removesuffix("config").replace("_", "."))
-        ranks = settings.get("parallel.data_parallel_size") or await self._count_ranks()
+        # Behind an outer load balancer, one address reaches its own node's ranks only.
+        is_one_node = any(settings.get(f"parallel.data_parallel_{kind}_lb") for kind in ("hybrid", "external"))
+        ranks = settings.get("parallel.data_parallel_size" + "_local" * is_one_node) or await self._count_ranks()
         self.info = replace(
             self.info, version=str(version.get("version") or "") or None, settings=settings, ranks=ranks
         )
@@ -70,6 +77,8 @@ class VllmServer(OpenAIServer):
         return None if request.rank is None else {"X-data-parallel-rank": str(request.rank)}
 
     async def flush(self) -> bool:
+        if "kv.transfer.kv_connector" in self.info.settings:  # its cache outlives a flush, but not a salt
+            return False
         for _ in range(_FLUSH_TRIES):
             success = (await self._http.optional("/reset_prefix_cache", {})).get("success")
             if success is not False:  # false means that requests are still running
@@ -99,7 +108,12 @@ class VllmServer(OpenAIServer):
     async def force(self, prompt: Sequence[int], tokens: Sequence[int], top: int) -> tuple[Trace, list[float]]:
         body = {"model": self.info.model, "prompt": [*prompt, *tokens], "max_tokens": 1, "temperature": 0}
         body["prompt_logprobs"] = top
-        choices = (await self._ask(Completion, "/v1/completions", body, len(prompt) + len(tokens), top)).choices
+        try:
+            choices = (await self._ask(Completion, "/v1/completions", body, len(prompt) + len(tokens), top)).choices
+        except RequestFailed as failure:
+            if holds_nan(failure):
+                return forced(tokens, [{token: None} for token in tokens])
+            raise
         listed = ((choices and choices[0].prompt_logprobs) or [])[len(prompt) :]
         if len(listed) != len(tokens):
             raise RequestFailed("refused", "the server sent no logprobs for the prompt")

@@ -47,6 +47,12 @@ def write_baseline(run: Run, path: Path, traces: bool) -> None:
         f"{run.path} stopped early, so it is no baseline. Finish it with --resume, "
         "or make one with flipwise run --repeats 4.",
     )
+    unanswered = len(run.questions) - len(run.answered)
+    require(
+        unanswered <= len(run.questions) / 10,
+        f"{run.path} has no answer to {unanswered:,} of its questions, which a gate would never ask. "
+        "Finish it with --resume.",
+    )
     passes = [{record.id: record for record in records} for records in run.fair_passes]
     cut, packed = _packed_traces(run, passes) if traces else (None, [])
     task = _rebuildable_from(run)

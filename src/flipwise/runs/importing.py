@@ -29,6 +29,10 @@ def import_into(
 ) -> None:
     imported = _read(path, metric, filter)
     questions = _questions(imported, path)
+    if not (scorer or imported.scores_gaps) and any(row.correct is not None for row in imported.rows):
+        for row in imported.rows:
+            if row.text is not None and row.correct is None:
+                row.text, row.error = None, f"{imported.source} gave no score from 0 to 1; try --metric or --scorer"
     answered = [row for row in imported.rows if row.text is not None]
     judge = None
     if scorer or any(row.correct is None for row in answered):
@@ -37,7 +41,7 @@ def import_into(
         named = scorer or (imported.scorer if imported.scorer in SCORERS else task_scorer)
         judge = get_scorer(named) if named else scorer_for(list(questions.values()))
         check_golds(list(questions.values()), judge, {})
-        if not scorer and not imported.scorer:
+        if not scorer and imported.scorer not in SCORERS:
             imported.notes.append(f"Answers without a score were scored by '{judge.name}'; --scorer chooses another.")
     if empty := sum(not row.text and not row.reasoning for row in answered):
         imported.notes.append(

@@ -68,9 +68,9 @@ def answer_from(
     delivery: Delivery[Reply], question: Question, scorer: Scorer, marker: str | None, session: Session
 ) -> Answer:
     if reply := delivery.value:
-        reply.text = session.redactor.known_keys(reply.text)
-        reply.reasoning = reply.reasoning and session.redactor.known_keys(reply.reasoning)
-        answer = scored(question, reply, scorer, marker)
+        answer = scored(question, reply, scorer, marker)  # first, since a weak password may be the right answer
+        texts = answer.text, answer.reasoning, answer.extracted
+        answer.text, answer.reasoning, answer.extracted = (t and session.redactor.known_keys(t) for t in texts)
     else:
         answer = Answer(id=question.id, pass_=0, position=0, outcome="failed", error=delivery.error)
     answer.seconds, answer.replica = delivery.seconds, delivery.replica

@@ -138,7 +138,9 @@ class Run:
 
 
 def is_run_folder(path: Path) -> bool:
-    return (path / MANIFEST).is_file() and ((path / QUESTIONS).exists() or (path / ANSWERS).exists())
+    """A damaged one too. Other tools have a file or two of these names."""
+    names = {name for name in (MANIFEST, QUESTIONS, ANSWERS, TOKENS) if (path / name).exists()}
+    return len(names) > (1 if MANIFEST in names else 2)
 
 
 def own_file(folder: Path, name: str) -> Path:

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from flipwise.core.errors import InputError, require
-from flipwise.core.events import Notify, Progress
+from flipwise.core.events import Note, Notify, Progress
 from flipwise.core.secrets import Redactor
 from flipwise.core.types import EngineInfo, Settings
 from flipwise.engines.options import Connection
@@ -41,6 +41,8 @@ def make_run(
     with RunWriter(folder, resume) as writer:
         earlier = Run(folder) if writer.resumed else None
         done: list[set[str]] = []
+        if resume and not earlier:
+            notify(Note(f"{folder} holds no run to resume, so a new one starts."))
         if earlier:
             manifest = _continued(earlier, manifest, loaded)
             done = [{record.id for record in records.values() if not record.failed} for records in earlier.passes]

@@ -65,8 +65,8 @@ def _chance_positive(terms: list[tuple[float, int]]) -> float:
         low, high = (low, saddle) if slope > 0 else (saddle, high)
     width = (sum(count * (weight / (1 - weight * saddle)) ** 2 for weight, count in terms) + saddle**-2) ** -0.5
 
-    total, step = 0.0, 0.1
-    for index in range(400):
+    total, step = 0.0, 0.04
+    for index in range(1000):
         point = complex(saddle, width * math.sinh(index * step))
         height = cmath.exp(-sum(count * cmath.log(1 - weight * point) for weight, count in terms)) / point
         height *= width * math.cosh(index * step)

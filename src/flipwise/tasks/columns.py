@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+LETTERS = "ABCDEFGHIJ"
 USUAL_NAMES = {
     "id": ("id", "question_id", "unique_id", "qid", "uid", "idx"),
     "prompt": ("prompt", "messages", "question", "problem", "input", "query", "instruction"),
@@ -23,6 +24,9 @@ USUAL_NAMES = {
     "subject": ("subject", "category", "topic"),
     "choices": ("choices", "options"),
     "task": ("task",),
+    "instruction": ("instruction",),
+    "input": ("input",),
+    **{letter: (letter.lower(), f"option_{letter.lower()}", f"choice_{letter.lower()}") for letter in LETTERS},
 }
 
 

@@ -62,8 +62,11 @@ def load_task(
     else:
         rows = ((f"{task.name}, question {number}", row) for number, row in enumerate(task.questions, 1))
         found = questions_from(rows, task.name, columns)
-    if found.task and task.scorer is None:
-        task = replace(built_in(found.task), questions=found.questions, limit=task.limit)
+    # A user's own column of that name may hold anything, but what looks like a built-in task is meant as one.
+    if task.scorer is None and any(name.startswith(tuple(TASKS)) for name in found.tasks):
+        named, *others = sorted(found.tasks)
+        require(not others, f"{task.name} mixes the tasks {', '.join([named, *others][:5])}. Make one file for each.")
+        task = replace(built_in(named), questions=found.questions, limit=task.limit)
 
     questions = selection.apply(task, found.questions)
     require(questions, f"{task.name} has no questions.")

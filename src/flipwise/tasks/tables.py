@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
@@ -55,16 +55,15 @@ def _parquet(path: Path) -> Rows:
 
     try:
         file = pyarrow.parquet.ParquetFile(path)
-        size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-        require(size <= DOCUMENT_BYTES, f"{path} expands past the limit of {DOCUMENT_BYTES // MB:,} MB. Split it.")
-        number: int = 0
-        size = 0
-        for batch in file.iter_batches(64):
-            size += batch.nbytes  # a dictionary-encoded column can be far larger than its stated size
-            require(size <= DOCUMENT_BYTES, f"{path} expands past the limit of {DOCUMENT_BYTES // MB:,} MB. Split it.")
-            for row in batch.to_pylist():
-                number += 1
-                yield f"{path}, row {number}", row
+        stated = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+        # A dictionary-encoded column can be far larger than its stated size, so measure before keeping any row.
+        require(
+            stated <= DOCUMENT_BYTES
+            and all(size <= DOCUMENT_BYTES for size in accumulate(batch.nbytes for batch in file.iter_batches(64))),
+            f"{path} expands past the limit of {DOCUMENT_BYTES // MB:,} MB. Split it.",
+        )
+        for number, row in enumerate((row for batch in file.iter_batches(1024) for row in batch.to_pylist()), 1):
+            yield f"{path}, row {number}", row
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from error
 

@@ -12,6 +12,7 @@ import msgspec
 from flipwise.analysis.bisect.spaces import Judgement, Space
 from flipwise.analysis.pairing import judge, losses
 from flipwise.analysis.replay import Asking, InOrder, Replay
+from flipwise.analysis.summary import failures
 from flipwise.core.errors import EngineError, InputError, require
 from flipwise.core.events import Note, Notify, Progress
 from flipwise.core.files import read_json, write_text
@@ -104,9 +105,10 @@ class Stepper:
                         self.replay.base, Run(folder), [q.id for q in self.replay.questions], drop, self.budget
                     )[0]
                     step.questions, step.delta = len(pairs), -sum(losses(pairs)[1]) / max(len(pairs), 1)
-                    step.problem = (
-                        None if step.verdict != "skip" else session.courier.gave_up or "the questions ran out undecided"
-                    )
+                    if step.verdict == "skip":
+                        step.problem = "the questions ran out undecided"
+                        if failed := failures(Run(folder).records):
+                            raise EngineError(f"Requests failed: {next(iter(failed))}")
         except EngineError as error:
             if role.endswith("end"):
                 raise type(error)(f"The {role}, {point[:40]}, cannot be judged. {error}") from error

@@ -25,7 +25,8 @@ from flipwise.report.words.phrases import engine_line
 from flipwise.report.words.registry import blocks_for
 from flipwise.runs.run import Run
 
-_PLOTTED = ("Outcomes", "Subjects that lost most", TWO_BY_TWO)
+_SHOWN_OTHERWISE = ("Outcomes", "Subjects that lost most", "Flips", "Worst tokens", TWO_BY_TWO)
+"""Tables that the page replaces with a plot, or with a list that opens."""
 
 
 def to_html(result: Summary | Comparison | Comparisons | Drift | Diagnosis) -> str:
@@ -45,7 +46,10 @@ def to_html(result: Summary | Comparison | Comparisons | Drift | Diagnosis) -> s
     )
     return environment.from_string(assets.joinpath("page.html").read_text("utf-8")).render(
         headline=headline,
-        blocks=[(type(b).__name__, b) for b in blocks if not (isinstance(b, Table) and b.title in _PLOTTED)],
+        blocks=[
+            (type(b).__name__, b) for b in blocks if not (isinstance(b, Table) and b.title.startswith(_SHOWN_OTHERWISE))
+        ],
+        words_first=isinstance(result, Diagnosis | Comparisons),
         comparison=shown if isinstance(shown, Comparison) else None,
         several=isinstance(result, Comparisons),
         plots=plots(shown),

@@ -63,7 +63,7 @@ def _facts(result: Comparison) -> Iterator[tuple[str, str]]:
     ):
         passes = f", {run.manifest.passes} passes" if run.manifest.passes > 1 else ""
         yield side, f"{percent(accuracy)}  {run.name}{passes}"
-    if result.delta is not None:
+    if result.delta is not None and result.undelivered <= result.questions / 2:
         low, high = result.interval
         name = "McNemar p" if result.test == "fixed" and result.passes == (1, 1) else "p"
         yield (
@@ -146,8 +146,10 @@ def _next(result: Comparison) -> Iterator[Block]:
     if result.flips:
         yield Command("Read a flip", command("compare", *paths, *result.options, "--question", result.flips[0].id))
     engines = [engine.address for engine in result.runs[1].manifest.engines if engine.address.startswith("http")]
-    if engines and (result.verdict != "pass" or result.changed):
-        options = [part for address in engines for part in ("--engine", address)]
+    if engines and result.texts_differ and (result.verdict != "pass" or result.changed):
+        options = [option for option in result.options if option.startswith("--allow")]
+        options += ["--common"] * (result.runs[0].questions.keys() != result.runs[1].questions.keys())
+        options += [part for address in engines for part in ("--engine", address)]
         yield Command("Find the cause", command("diagnose", *paths, *options))
     elif not result.flips:
         yield Command("Browse every answer", command("compare", *paths, *result.options, "--html", "report.html"))

@@ -20,7 +20,7 @@ def drift(result: Drift) -> Iterator[Block]:
     elif result.changed is None:
         yield Headline("unsure", "CANNOT TELL", f"{against} More questions would settle it.")
     elif result.changed:
-        yield Headline("bad", "CHANGED", f"{against} Changed does not mean worse.")
+        yield Headline("plain", "CHANGED", f"{against} Changed does not mean worse.")
     else:
         yield Headline("good", "UNCHANGED", against)
 

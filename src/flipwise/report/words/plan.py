@@ -36,7 +36,7 @@ def plan(result: Plan) -> Iterator[Block]:
     in_use = [] if result.threshold_in_use is None else [f"{result.threshold_in_use:g} fails"]
     rows = [
         [
-            f"{'all' if t.questions == result.questions else 'first'} {t.questions:,}",
+            f"{'all' if t.questions == result.questions else 'limited to'} {t.questions:,}",
             f"{t.accuracy:.3f}",
             f"±{t.spread:.3f}",
             f"{t.safe:.3f}",

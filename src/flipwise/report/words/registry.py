@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from flipwise.core.errors import EngineError, FlipwiseError
 from flipwise.core.lazy import load
-from flipwise.report.blocks import Block
+from flipwise.report.blocks import Block, Headline
 
 _WORDS = {
     "Summary": "summary:summary",
@@ -20,4 +21,6 @@ _WORDS = {
 
 
 def blocks_for(result: Any) -> list[Block]:
+    if isinstance(result, FlipwiseError):
+        return [Headline("unsure", "UNDELIVERED" if isinstance(result, EngineError) else "ERROR", str(result))]
     return list(load(f"report.words.{_WORDS[type(result).__name__]}")(result))

@@ -141,7 +141,8 @@ def answers(view: QuestionView, side: str) -> Iterator[Block]:
             f", read as {short(answer.extracted)}" if answer.extracted else ""
         )
         reasoning = f"<think>{answer.reasoning}</think>\n" if answer.reasoning else ""
-        yield Quote(title, answer.error or reasoning + (answer.text or ""))
+        text = "(a .baseline file keeps no texts)" if answer.text is None else reasoning + answer.text
+        yield Quote(title, answer.error or text)
 
 
 def written(result: Written) -> Iterator[Block]:

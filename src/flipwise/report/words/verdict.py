@@ -3,19 +3,18 @@
 from flipwise.analysis.change import Change
 from flipwise.analysis.compare import Comparison
 from flipwise.report.blocks import Headline, Tone
-from flipwise.report.words.phrases import command, many, points
+from flipwise.report.words.phrases import command, many, points, short
 
 TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
 
 
 def headline(result: Comparison) -> Headline:
     if result.verdict != "fail" and (result.undelivered or getattr(result, "gave_up", None)):
-        so_far = (
-            "The others show no drop beyond the margin." if result.verdict == "pass" else "The others are inconclusive."
-        )
-        return Headline(
-            "unsure", "UNDELIVERED", f"The engine left {many(result.undelivered, 'request')} unanswered. {so_far}"
-        )
+        if reason := getattr(result, "gave_up", None):
+            return Headline("unsure", "UNDELIVERED", f"The engine stopped delivering: {short(reason, 200)}")
+        so_far = "show no drop beyond the margin" if result.verdict == "pass" else "settle nothing"
+        text = f"The engine left {many(result.undelivered, 'request')} unanswered. The answers that came {so_far}."
+        return Headline("unsure", "UNDELIVERED", text)
     return Headline(TONES[result.verdict], result.verdict.upper(), _sentence(result))
 
 
@@ -29,11 +28,13 @@ def _sentence(result: Comparison) -> str:
             if result.changed
             else "No change beyond rerun noise."
         )
+    if result.verdict == "fail" and result.test == "sequential":  # stopping at the first proof overstates a drop
+        return f"The candidate is worse: {points(result.delta or 0)} down on the {result.questions:,} questions asked."
     if result.verdict == "fail":
         return f"The candidate is worse, by about {points(result.delta or 0)}."
     if result.verdict == "pass":
         if high < 0:
-            return f"The candidate is slightly worse, but by less than the margin of {margin}."
+            return f"The candidate is worse, but by less than the margin of {margin}."
         return f"The candidate is not worse: a drop of {margin} or more is ruled out."
     if result.weak_baseline:
         return "The baseline gets too few questions right to show a drop."

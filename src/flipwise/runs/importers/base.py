@@ -43,6 +43,10 @@ class Imported:
     source_settings: dict[str, Any] = field(default_factory=dict)
     settings: Settings | None = None
     sequential: bool = False
+    metric: str | None = None
+    """Chosen at the first scored row, and kept for all."""
+    scores_gaps: bool = False
+    """Rows without a score are meant to get one, and are not the evaluator's failures."""
     vocabulary: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -86,14 +90,13 @@ def choose(available: Collection[str], wanted: str | None, usual: Iterable[str],
     return taken
 
 
-def right(score: Any) -> bool:
-    """Scores are right or wrong here. Partial credit counts as wrong."""
+def right(score: Any) -> bool | None:
+    """Partial credit counts as wrong. None for what is no score from 0 to 1, such as NaN."""
     if isinstance(score, str):
         if score.lower() in ("c", "yes", "true", "i", "n", "p", "no", "false"):
             return score.lower() in ("c", "yes", "true")
         score = float(score)
-    require(0 <= score <= 1, f"A score of {score} is neither right nor wrong. Choose another --metric, or a --scorer.")
-    return bool(score == 1)
+    return score == 1 if isinstance(score, int | float) and 0 <= score <= 1 else None
 
 
 def content_text(content: Any, kind: str = "text") -> str:
@@ -128,5 +131,7 @@ def model_output(row: Row, output: dict[str, Any] | None) -> None:
         content = choices[0]["message"]["content"]
         row.text, row.reasoning = content_text(content), content_text(content, "reasoning") or None
         row.finish_reason = choices[0].get("stop_reason")
+    if row.finish_reason == "model_length" and not row.completion_tokens:  # the text is the server's refusal
+        row.text, row.error = None, row.text
     if output.get("error"):
         row.text, row.error = None, str(output["error"])

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from flipwise.core.files import json_lines
+from flipwise.core.files import json_lines, read_text
 from flipwise.core.types import Question
 from flipwise.runs.importers.base import (
     Imported,
@@ -27,7 +27,7 @@ def read(files: list[Path], metric: str | None, filter: str | None) -> Imported 
     folder = only_one((path.parent for path in reviews), "models").resolve()
     outputs, model = folder.parent.parent, folder.name
     benchmarks = [path.stem for path in files_in(outputs / "reports" / model) if path.suffix == ".json"]
-    imported = Imported("EvalScope", "", None, [], model)
+    imported = Imported("EvalScope", "", None, [], model, _generation_settings(outputs / "configs/task_config.yaml"))
     tasks = set()
     for path in reviews:
         task = max(
@@ -50,6 +50,17 @@ def read(files: list[Path], metric: str | None, filter: str | None) -> Imported 
     return imported
 
 
+def _generation_settings(path: Path) -> dict[str, Any]:
+    import yaml
+
+    try:
+        config = yaml.load(read_text(path), yaml.BaseLoader) if path.is_file() else {}
+    except yaml.YAMLError as error:
+        raise ValueError(error) from error
+    stated = config.get("generation_config") or {}
+    return {name: stated[name] for name in ("max_tokens", "temperature", "top_p") if isinstance(stated.get(name), str)}
+
+
 def _row(review: dict[str, Any], stem: str, subset: str, metric: str | None, imported: Imported) -> Row:
     sample = review["sample_score"]
     score = sample["score"]
@@ -63,8 +74,9 @@ def _row(review: dict[str, Any], stem: str, subset: str, metric: str | None, imp
     if (score.get("status") or "success") not in _USABLE or not score["value"]:
         row.error = f"EvalScope could not score it ({score.get('status')})"
         return row
-    name = choose(score["value"], metric, [score.get("main_score_name"), "acc", "accuracy"], "metric", imported.notes)
+    usual = [score.get("main_score_name"), "acc", "accuracy"]
+    name = imported.metric = imported.metric or choose(score["value"], metric, usual, "metric", imported.notes)
     imported.scorer = f"EvalScope {'acc' if name == 'accuracy' else name}"
     row.text, row.extracted = (score.get("prediction") or "", gold_text(score.get("extracted_prediction")) or None)
-    row.correct = right(score["value"][name])
+    row.correct = right(score["value"].get(name))
     return row

@@ -111,8 +111,8 @@ def _row(sample: dict[str, Any], metric: str | None, imported: Imported) -> Row:
         parts = score["value"] if isinstance(score["value"], dict) else {"": score["value"]}
         values |= {f"{name}.{key}".rstrip("."): (value, score.get("answer")) for key, value in parts.items()}
     if values:
-        name = choose(values, metric, ["acc", "accuracy"], "metric", imported.notes)
-        row.correct, row.extracted = right(values[name][0]), resolved(values[name][1])
-        row.extracted = "" if row.extracted is None else row.extracted or None
-        imported.scorer = f"Inspect {name}"
+        imported.metric = imported.metric or choose(values, metric, ["acc", "accuracy"], "metric", imported.notes)
+        imported.scorer = f"Inspect {imported.metric}"
+        value, answer = values.get(imported.metric, (None, None))
+        row.correct, row.extracted = right(value), "" if answer is None else resolved(answer) or None
     return row

@@ -1,13 +1,12 @@
 """lm-evaluation-harness: `samples_*.jsonl`, samples inside the results file, and the layout of 2023."""
 
-import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from flipwise.core.errors import require
-from flipwise.core.files import json_lines, read_json
+from flipwise.core.files import json_lines, lenient_json, read_json
 from flipwise.core.types import Prompt, Question
 from flipwise.runs.importers.base import Imported, Row, choose, gold_text, head, only_one, prompt_from, right
 
@@ -75,7 +74,8 @@ def _add_task(
     numeric = [key for key, value in rows[0].items() if isinstance(value, int | float) and key not in _NOT_METRICS]
     metric = choose(rows[0].get("metrics") or numeric, metric, ["acc", "exact_match"], "metric", imported.notes)
     rule = f"{metric},{filter}"
-    imported.scorer = (task == "gsm8k" and _SAME_AS_BUILT_IN.get(rule)) or f"lm-eval {rule}"
+    name = (task == "gsm8k" and _SAME_AS_BUILT_IN.get(rule)) or f"lm-eval {rule}"
+    imported.scorer = " + ".join(sorted({*(imported.scorer or name).split(" + "), name}))
 
     for row in rows:
         requests = row["arguments"]
@@ -83,15 +83,15 @@ def _add_task(
             requests = [list(request.values()) for request in requests.values()]
         gold = gold_text(row["target"])
         if isinstance(requests[0][1], dict):
-            imported.source_settings = requests[0][1]
+            imported.source_settings |= {f"{task}.{k}" if several else k: v for k, v in requests[0][1].items()}
             text, extracted = row["resps"][0][0], gold_text(row["filtered_resps"][0])
         else:  # one log-likelihood for each continuation
-            options, scores = (
-                [request[1].strip() for request in requests],
-                [float(r[0]) for r in row["filtered_resps"]],
-            )
+            options = [request[1].strip() for request in requests]
+            scores = [float(reply[0]) for reply in row["filtered_resps"]]
+            if metric == "acc_norm":
+                scores = [score / max(len(option), 1) for score, option in zip(scores, options, strict=True)]
             text = extracted = options[scores.index(max(scores))]
-            gold = options[int(gold)] if gold.isdecimal() and int(gold) < len(options) else gold
+            gold = options[int(gold)] if gold not in options and gold.isdecimal() and int(gold) < len(options) else gold
         subject = task.removeprefix("mmlu_") if several or task.startswith("mmlu_") else None
         question = Question(f"{task}-{row['doc_id']}", _prompt(requests[0][0]), gold, subject)
         imported.rows.append(
@@ -101,4 +101,4 @@ def _add_task(
 
 def _prompt(sent: Any) -> Prompt:
     """Chat back ends log their messages as JSON inside a list."""
-    return prompt_from(json.loads(sent[0])) if isinstance(sent, list) and str(sent[0]).startswith("[{") else str(sent)
+    return prompt_from(lenient_json(sent[0])) if isinstance(sent, list) and str(sent[0]).startswith("[{") else str(sent)

@@ -45,7 +45,7 @@ def read(files: list[Path], metric: str | None, filter: str | None) -> Imported 
     if len(files) > 1 and len(tables) != 1:
         return None
     path = (tables or files)[0]
-    imported = Imported("a plain file", path.stem, None, [])
+    imported = Imported("a plain file", path.stem, None, [], scores_gaps=True)
     places: dict[tuple[str, int], str] = {}
     counts: dict[int, int] = {}
     for place, cells in read_table(path):

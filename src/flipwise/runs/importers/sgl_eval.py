@@ -20,7 +20,7 @@ def read(files: list[Path], metric: str | None, filter: str | None) -> Imported 
         Row(
             Question(str(row["id"]), row["problem"], gold_text(row["expected_answer"])),
             row["generation"] or "",
-            right(row["symbolic_correct"]),
+            right(row.get("symbolic_correct", row.get("is_correct"))),
             gold_text(row.get("predicted_answer")) or None,
             row.get("finish_reason"),
             number,
@@ -33,6 +33,6 @@ def read(files: list[Path], metric: str | None, filter: str | None) -> Imported 
     rows.sort(key=lambda row: (len(row.question.id), row.question.id))  # they are stored as they finished
     imported = Imported("sgl-eval", report.get("name") or "sgl-eval", "sgl-eval", rows, report.get("model"))
     imported.source_settings = {**(report.get("gen") or report.get("generation") or {}), "prompt": report.get("prompt")}
-    if report.get("partial"):
-        imported.notes.append("sgl-eval was interrupted, so these answers lean toward the short ones.")
+    if report.get("partial") or not report:
+        imported.notes.append("sgl-eval reports no finished run, so these answers may lean toward the short ones.")
     return imported

@@ -77,7 +77,8 @@ def _named(rows: list[Row], path: Path, gsm8k_scorer: str) -> Imported:
     require(rows, f"{path} holds no answers.")
     first = rows[0].question.text
     questions = [part.partition("\nAnswer:")[0] for part in first.split("Question: ")[1:]]
-    if not (first.startswith("Question: ") and "\n#### " in first):
+    same_shots = len({row.question.text.rpartition("Question: ")[0] for row in rows}) == 1  # unlike mixed prefixes
+    if not (first.startswith("Question: ") and "\n#### " in first and same_shots):
         is_choice = "'Answer: $LETTER'" in first
         return Imported("SGLang", path.stem.partition("_")[0], "simple-evals" if is_choice else "SGLang score", rows)
     shots_scored = questions[-1] == questions[0]

@@ -30,6 +30,17 @@ _NEXT_TURN = re.compile(
     r"\n[ #*\[]{0,6}(?:Question|Q|Problem|User|Human)(?: ?\d{1,3})?\*{0,2}[:\]]"
     r"|<\|(?:im_start|im_end|endoftext|eot_id)\|>"
 )
+_THINKING_STARTS = re.compile(r"<think(?:ing)?>|\[THINK\]")
+_THINKING_ENDS = re.compile(r"</think(?:ing)?>|\[/THINK\]")
+_STRUCTURED = re.compile(
+    r"""<answer>\s{0,9}([^<]{0,300})</answer>|"(?:final_)?answer" ?: ?(?:"([^"\n]{0,300})"|([-\d.]{1,40}))"""
+    r"|\n[#* ]{1,8}Final Answer[*:]{0,3}(?=\n)",
+    re.IGNORECASE,
+)
+"""A tag, a JSON key or a heading. Each is rewritten as the words that announce an answer."""
+_STILL_SETTING_UP = re.compile(r"\s*(?:[-*•] |#)[^=]*|.*:\**")
+_AFTERWORD = re.compile(r"(?is)\W{0,6}(?:check|verification|note)\b[^\n:]{0,20}:(?!.*\b(?:so|therefore|thus|total)\b)")
+_EXPLANATION = re.compile(r"(?i)[^\n:]{1,24}(?=\n+\W{0,6}(?:explanation|reasoning|because|here's (?:how|why))\b)")
 _BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
 _BRACE = re.compile(r"\\.|[{}]")
 _LONGEST_BOX = 1000
@@ -39,7 +50,7 @@ TAIL = 2000
 
 def after_thinking(text: str) -> str:
     """What the model said outside its thinking block. An unclosed block has said nothing yet."""
-    return text.rpartition("</think>")[2].partition("<think>")[0]
+    return _THINKING_STARTS.split(_THINKING_ENDS.split(text)[-1], maxsplit=1)[0]
 
 
 def final_answer(text: str, truncated: bool, stated: Finder, implied: Finder) -> str | None:
@@ -47,16 +58,31 @@ def final_answer(text: str, truncated: bool, stated: Finder, implied: Finder) ->
 
     `stated` finds an announced answer, or returns "" for a hedge. `implied` reads closing words.
     """
-    text = after_thinking(text).lstrip()
+    text = _STRUCTURED.sub(_as_statement, after_thinking(text)).lstrip()
     if turn := _NEXT_TURN.search(text):
         own = text[: turn.start()]
         found = stated(own)
-        if found is not None or (found := implied(own[-TAIL:])) is not None:
+        # After a list of what is given, it is the question itself that follows, restated.
+        if found is None and not _STILL_SETTING_UP.fullmatch(own.rstrip().rpartition("\n")[2][:400]):
+            found = _concluded(own, implied)
+        if found is not None:
             return found or None
     found = stated(text)
     if found is None and not truncated:
-        found = implied(text[-TAIL:])
+        found = _concluded(text, implied)
     return found or None
+
+
+def _as_statement(match: re.Match[str]) -> str:
+    return f"\nThe answer is {match[match.lastindex]}\n" if match.lastindex else "\nThe answer is:"
+
+
+def _concluded(text: str, implied: Finder) -> str | None:
+    """What follows a result, to explain or to check it, holds other numbers."""
+    body, _, last = text.rstrip().rpartition("\n\n")
+    opening = _EXPLANATION.match(text)
+    before = opening[0] if opening else body if _AFTERWORD.match(last[:TAIL]) else ""
+    return (before and implied(before[-TAIL:])) or implied(text[-TAIL:])
 
 
 def last_matches(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:

@@ -6,19 +6,23 @@ from flipwise.core.types import Question
 from flipwise.tasks.scorers.base import STATEMENT, Judgement, Scorer, clause_after, final_answer, last_box, last_matches
 
 _ANNOUNCEMENT = re.compile(
-    rf"(?i){STATEMENT}|\b(?:option|choice|statement|letter)(?: is\b:?|:)"
+    rf"(?i){STATEMENT}|(?<!other )(?<!wrong )(?<!incorrect )\b(?:option|choice|statement|letter)(?: is\b:?|:)"
+    r"|\b(?:corresponds to|matches|which is)(?= \**(?:option|choice) )"
     r"|\bI(?: would|'d| will|'ll)? (?:choose|pick|select|go with)"
 )
 _DECORATION = re.compile(
     r"(?i)\\(?:boxed|text|textbf|mathrm|mathbf)|\\[()\[\]]|[*_$`{}\"“”]|\b(?:option|choice|letter) "
 )
 _LETTER = re.compile(
-    r"(?i)\s*(?:(?:either|clearly|therefore|probably|likely|most likely) )?[(\[']?([A-J])(?![\w’]|'\w|-\w|\.\w)"
+    r"(?i)\s*(?:(?:either|clearly|therefore|thus|hence|then|probably|likely|most likely) )?"
+    r"[(\[']?([A-J])(?![\w’]|'\w|-\w|\.\w)"
 )
 _SECOND_LETTER = re.compile(r"[)\]]?(?:,? (?:or|and) |/|, )\(?[A-Ja-j](?:[).,]|$| (?:or|and|are|is)\b)")
 _SENTENCE = re.compile(r" (?!is\b|because|since|as\b|or\b|and\b)[a-z]")
 _CALLED_RIGHT = re.compile(r"\b([A-J])\)?\*{0,2} is (?:the )?(?:correct|right|best)\b")
 _BRACKETED = re.compile(r"(?:\(|\*\*|(?<![\w(]))([A-J])(?:\)|\*\*)")
+_BOLD_LETTER = re.compile(r"\*\*\(?([A-J])[.)*]")
+_CONCLUDING = re.compile(r"(?:So|Therefore|Thus|Hence)\b[^*]{0,80}" + _BOLD_LETTER.pattern)
 _OPTION_LINE = re.compile(r"(?m)^[ *(]{0,4}([A-J])[.)] ")
 _OPTION = re.compile(r"(?m)^\(?([A-J])[.)] (.+)$")
 
@@ -64,6 +68,10 @@ def _implied(text: str, question: str) -> str | None:
             return str(letters.pop())
     elif len(lines[-1].strip(" .*()")) == 1:
         return _leading_letter(lines[-1])
+    elif concluding := _CONCLUDING.match(lines[-1]):
+        return concluding[1]
+    elif len(bold := set(_BOLD_LETTER.findall(text))) == 1 and _BOLD_LETTER.search(f"{lines[0]} {lines[-1]}"):
+        return str(bold.pop())
     return _quoted_option(text, question)
 
 

@@ -21,6 +21,7 @@ _ANNOUNCEMENT = re.compile(rf"(?i)(?<!#)####(?!#)|{STATEMENT}")
 _HEADING = re.compile(r"(?i)(?:step|part|case|method|day|year|week|month) \d|\d{1,2}[.)] +[*A-Z]")
 _SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bMrs)[.!?]\**(?:\s+|$)|\n")
 _ASIDE = re.compile(r"[,;(] ?(?:since|because|as|which|given|assuming|not)\b| (?:since|because) ")
+_PARENTHESIS = re.compile(r"(?<=[\w*]) \((?!or\b)[^()]{0,80}\)(?=[\s*]*$)")
 _HEDGE = re.compile(r"[\w% ]{0,12},? or (?:maybe |perhaps |possibly )?")
 _OPERATOR = re.compile(r" ?[-+*/×÷=] ?$")
 _CONDITION = re.compile(
@@ -53,6 +54,8 @@ def _value(number: re.Match[str], scaled: bool = True) -> Fraction | None:
 
 def _conclusion(sentence: str, question: str, earlier: str, announced: bool) -> str | None:
     """The number that a sentence is about, or "" if it hedges."""
+    if _NUMBER.search(outside := _PARENTHESIS.sub("", sentence)):
+        sentence = outside
     aside = _ASIDE.search(sentence)
     if aside and _NUMBER.search(sentence, 0, aside.start()) and (announced or "=" not in sentence[aside.end() :]):
         sentence = sentence[: aside.start()]
@@ -94,7 +97,7 @@ def _stated(text: str, question: str) -> str | None:
         line = _plain(clause_after(text, mark.end()))
         sentence, *rest = _SENTENCE_END.split(line, maxsplit=1)
         bare = _NUMBER.match(sentence.lstrip("*$ "))
-        if _HEADING.match(line) or (mark[0] == "####" and not bare):
+        if _HEADING.match(line) or (mark[0] == "####" and not bare) or (box and "would" in mark[0]):
             continue
         # "Answer:" also opens a whole worked solution, whose first sentence is not its result.
         goes_on = any(rest) or len(text[mark.end() :].strip().splitlines()) > 1
