@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import flipwise
-from benchmarks.bisect import search
+from benchmarks.bisection import search
 from flipwise import InputError
 from tests.conftest import ROOT, cli
 from tests.fake_server import error

@@ -1,6 +1,6 @@
 """How often `bisect` blames the right one of sixteen commits of the noisy engine, and at what cost.
 
-python -m benchmarks.bisect [SEEDS]
+python -m benchmarks.bisection [SEEDS]
 """
 
 import random
