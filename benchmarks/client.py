@@ -28,6 +28,7 @@ def once(name, logprobs, count, server, arguments, must_finish=True):
             command = [python, Path(__file__).with_name("floor.py"), server.url, job.file, count, logprobs]
         else:
             command = job.command(name) + (["--logprobs", logprobs] if name == "flipwise" else [])
+        server.asks.clear()
         spent = cost(command, folder, **OFFLINE)
         if spent.code and must_finish:
             raise SystemExit(f"{name} failed:\n{spent.output[-3000:]}")
@@ -66,7 +67,7 @@ def main():
     header("Command", "Wall ms")
     for label, command in {
         "flipwise --help": [bin / "flipwise", "--help"],
-        "import typer": [bin / "python", "-c", "import typer"],
+        "import click": [bin / "python", "-c", "import click"],
     }.items():
         row(f"`{label}`", f"{1000 * sorted(cost(command).wall for _ in range(21))[10]:.0f}")
 

@@ -20,7 +20,6 @@ class InstantServer(FakeServer):
         self._replies, self._random = {}, random.Random(0)
 
     def _answer(self, ask):
-        self.asks.clear()
         if self._random.random() < self.failing:
             return error(500)
         key = (ask.prompt, "messages" in ask.body, bool(ask.body.get("logprobs")))

@@ -1,28 +1,27 @@
-"""Runs a command's one API call, and reports its result."""
+"""Makes a command's one API call, and reports its result."""
 
 import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any
 
-import typer
-
 import flipwise
+from flipwise.cli.options import gathered
 
 
-def report(call: Callable[[Any], Any], json: bool, judge: bool = True, **files: Path | None) -> None:
-    """`call` gets the progress callback. Unless `judge` is off, the result sets the exit code."""
+def report(call: Callable[..., Any], given: dict[str, Any], slow: bool = False, judge: bool = True) -> None:
+    """A `slow` call takes the progress callback. Unless `judge` is off, the result sets the exit code."""
     from flipwise.report.files import check_paths
 
+    json, files = given.pop("json"), {name: given.pop(name, None) for name in ("html", "markdown", "junit")}
     check_paths(**files)
-    # Engines in this process, and users' scorers, print to stdout.
     try:
+        # Engines in this process, and users' scorers, print to stdout.
         with redirect_stdout(sys.stderr), flipwise.ProgressDisplay() as notify:
-            result = call(notify)
+            result = call(**gathered(given), **({"notify": notify} if slow else {}))
     except flipwise.FlipwiseError as error:  # CI must not find an earlier pass in these files
-        flipwise.write_reports(error, junit=files.get("junit"), markdown=files.get("markdown"))
+        flipwise.write_reports(error, junit=files["junit"], markdown=files["markdown"])
         raise
     try:
         if json:
@@ -35,4 +34,4 @@ def report(call: Callable[[Any], Any], json: bool, judge: bool = True, **files: 
     except BrokenPipeError:  # as with `| head`, which must not change the verdict's exit code
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     flipwise.write_reports(result, **files)
-    raise typer.Exit(getattr(result, "exit_code", 0) if judge else 0)
+    sys.exit(getattr(result, "exit_code", 0) if judge else 0)

@@ -87,7 +87,8 @@ class Record(Struct, kw_only=True, omit_defaults=True, gc=False):
     trace: tuple[int, int] | None = None
     """The offset and size of its tokens in `tokens.msgpack`."""
     offset: int = 0
-    """Where its line starts in `answers.jsonl`. Set on reading."""
+    size: int = 0
+    """Where its line stands in `answers.jsonl`. Set on reading."""
 
     @property
     def correct(self) -> bool:

@@ -1,5 +1,6 @@
 """Reads a run folder."""
 
+import os
 from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -28,15 +29,16 @@ class Run:
         self.folder = folder
         self.path = source or folder
         """What the user named: the folder, or the file that was unpacked into it."""
+        self._checked: dict[str, str] = {}
         self.manifest = read_manifest(read_json(own_file(folder, MANIFEST)), folder / MANIFEST)
         self.questions = {question.id: question for _, question in self._lines(QUESTIONS, Question)}
         require(self.questions, f"{folder / QUESTIONS} is damaged: it holds no questions.")
         self.passes: list[dict[str, Record]] = [{} for _ in range(self.manifest.passes)]
         """Each pass's latest record of each question."""
-        for offset, record in self._lines(ANSWERS, Record):
+        for place, record in self._lines(ANSWERS, Record):
             if record.id not in self.questions or not 0 <= record.pass_ < len(self.passes):
                 raise _damaged(folder / ANSWERS, f"'{record.id}', pass {record.pass_} is not part of this run")
-            record.offset = offset
+            record.offset, record.size = place
             record.id = self.questions[record.id].id  # one string for all passes
             self.passes[record.pass_][record.id] = record
 
@@ -90,24 +92,31 @@ class Run:
         return found
 
     def answer(self, record: Record) -> Answer:
-        with self._open(ANSWERS) as file:
-            file.seek(record.offset)
-            return self._decode(ANSWERS, msgspec.json.decode, file.readline(), Answer)
+        return self._decode(ANSWERS, msgspec.json.decode, self._read(ANSWERS, record.offset, record.size), Answer)
 
     def trace(self, record: Record) -> Trace | None:
         if record.trace is None:
             return None
         offset, size = record.trace
-        if offset < 0 or not 0 < size <= LINE_BYTES:
+        if not 0 <= offset < 2**62 or not 0 < size <= LINE_BYTES:
             raise _damaged(self.folder / ANSWERS, f"the tokens of '{record.id}' are out of range")
-        with self._open(TOKENS) as file:
-            file.seek(offset)
-            return self._decode(TOKENS, msgspec.msgpack.decode, file.read(size), Trace)
+        return self._decode(TOKENS, msgspec.msgpack.decode, self._read(TOKENS, offset, size), Trace)
 
     @cached_property
     def vocabulary(self) -> dict[int, str]:
         lines = self._lines(VOCABULARY, dict[int, str]) if (self.folder / VOCABULARY).exists() else ()
         return {token: text for _, line in lines for token, text in line.items()}
+
+    def _read(self, name: str, offset: int, size: int) -> bytes:
+        """The file is not held open, since a caller may keep thousands of results."""
+        if name not in self._checked:
+            self._open(name).close()
+            self._checked[name] = os.fspath((self.folder / name).absolute())
+        file = os.open(self._checked[name], os.O_RDONLY)
+        try:
+            return os.pread(file, size, offset)
+        finally:
+            os.close(file)
 
     def _open(self, name: str) -> BinaryIO:
         with reading(self.folder / name):
@@ -120,7 +129,7 @@ class Run:
             raise _damaged(self.folder / name, str(error)) from error
         return value
 
-    def _lines(self, name: str, shape: type[Line]) -> Iterator[tuple[int, Line]]:
+    def _lines(self, name: str, shape: type[Line]) -> Iterator[tuple[tuple[int, int], Line]]:
         """A last line without its newline was cut by a crash, and does not count."""
         decode, offset = msgspec.json.Decoder(shape).decode, 0
         with self._open(name) as file:
@@ -133,7 +142,7 @@ class Run:
                     value = decode(line)
                 except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                     raise _damaged(self.folder / name, f"line {number}: {error}") from error
-                yield offset, value
+                yield (offset, len(line)), value
                 offset += len(line)
 
 

@@ -99,7 +99,7 @@ class RunWriter:
 
     def append(self, answer: Answer, trace: Trace | None = None) -> None:
         """Tokens go first, so that an answer's line never points at nothing."""
-        answer.offset, answer.trace = 0, None
+        answer.offset, answer.size, answer.trace = 0, 0, None
         if trace:
             packed = msgspec.msgpack.encode(trace)
             answer.trace = (os.lseek(self._files[TOKENS], 0, os.SEEK_END), len(packed))

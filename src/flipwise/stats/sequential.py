@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from flipwise.core.limits import PASSES
 from flipwise.stats.verdict import FULL_BUDGET, Budget, FixedTest, Verdict, decide
 
 Floats = NDArray[np.float64]
@@ -135,8 +136,9 @@ class SequentialTest:
 
 def rerun_noise(right: ArrayLike, passes: ArrayLike) -> tuple[Floats, Floats]:
     """The losses of each baseline pass against the others, scaled to a baseline of all its passes."""
-    pairs = np.array([right, passes], dtype=float).reshape(2, -1)
-    (hits, total), counts = np.unique(pairs[:, pairs[1] > 1], axis=1, return_counts=True)
+    pairs = np.asarray(passes, dtype=int) * (PASSES + 1) + np.asarray(right, dtype=int)
+    kinds, counts = np.unique(pairs[np.asarray(passes) > 1], return_counts=True)
+    total, hits = np.divmod(kinds, PASSES + 1)
     scale = np.sqrt((total + 1) / (total - 1)) / total
     sizes = np.minimum(np.concatenate([(total - hits) * scale, hits * scale]), 1.0)
     chances = np.concatenate([counts * hits / total, counts * (1 - hits / total)])

@@ -1,7 +1,7 @@
 """What a scorer is, and the reading that all careful scorers share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from flipwise.core.types import Question
@@ -33,9 +33,8 @@ _NEXT_TURN = re.compile(
 _THINKING_STARTS = re.compile(r"<think(?:ing)?>|\[THINK\]")
 _THINKING_ENDS = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 _STRUCTURED = re.compile(
-    r"""<answer>\s{0,9}([^<]{0,300})</answer>|"(?:final_)?answer" ?: ?(?:"([^"\n]{0,300})"|([-\d.]{1,40}))"""
-    r"|\n[#* ]{1,8}Final Answer[*:]{0,3}(?=\n)",
-    re.IGNORECASE,
+    r"""<answer>\s{0,9}([^<]{0,300})</answer>|"(?i:(?:final_)?answer)" ?: ?(?:"([^"\n]{0,300})"|([-\d.]{1,40}))"""
+    r"|\n[#* ]{1,8}(?i:final answer)[*:]{0,3}(?=\n)"
 )
 """A tag, a JSON key or a heading. Each is rewritten as the words that announce an answer."""
 _STILL_SETTING_UP = re.compile(r"\s*(?:[-*•] |#)[^=]*|.*:\**")
@@ -85,9 +84,11 @@ def _concluded(text: str, implied: Finder) -> str | None:
     return (before and implied(before[-TAIL:])) or implied(text[-TAIL:])
 
 
-def last_matches(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
+def last_matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
     """The last few matches, last first. Looking at a bounded number keeps scoring linear."""
-    return list(pattern.finditer(text))[:-21:-1]
+    near = max(0, len(text) - 120)  # nearly always enough, which spares reading the rest
+    yield from reversed(list(pattern.finditer(text, near)))
+    yield from reversed([match for match in pattern.finditer(text) if match.start() < near][-20:])
 
 
 def last_box(text: str) -> tuple[int, str] | None:

@@ -40,11 +40,12 @@ def _plain(text: str) -> str:
     return _GROUP_SPACE.sub(",", _MARKUP.sub("", text)).replace("  ", " ")
 
 
-def _value(number: re.Match[str], scaled: bool = True) -> Fraction | None:
+def _value(number: re.Match[str], scaled: bool = True) -> Fraction | int | None:
+    value: Fraction | int
     if number["digits"]:
         if len(number["digits"]) > _MOST_DIGITS:
             return None
-        value = Fraction(number["digits"].replace(",", ""))
+        value = (Fraction if "." in number["digits"] else int)(number["digits"].replace(",", ""))
     elif int(number["under"]):
         value = int(number["whole"] or 0) + Fraction(int(number["over"]), int(number["under"]))
     else:
@@ -123,7 +124,7 @@ def _implied(text: str, question: str) -> str | None:
     return str(_WORDS.index(word[1].lower())) if word else None
 
 
-def _gold(gold: str) -> Fraction | None:
+def _gold(gold: str) -> Fraction | int | None:
     """A bare number, or the one after `####` in a worked solution."""
     text = _plain(gold.rpartition("####")[2]).strip()
     number = _NUMBER.match(text)
