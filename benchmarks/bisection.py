@@ -6,6 +6,7 @@ python -m benchmarks.bisection [SEEDS]
 import random
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
@@ -34,11 +35,14 @@ def search(seed, folder):
     return result, history.commits[culprit]
 
 
+def _in_scratch(seed):
+    with tempfile.TemporaryDirectory() as scratch:
+        return search(seed, Path(scratch))
+
+
 if __name__ == "__main__":
-    seeds, found = int(sys.argv[1]) if len(sys.argv) > 1 else 60, []
-    for seed in range(seeds):
-        with tempfile.TemporaryDirectory() as scratch:
-            found.append(search(seed, Path(scratch)))
+    with ProcessPoolExecutor() as pool:
+        found = list(pool.map(_in_scratch, range(int(sys.argv[1]) if len(sys.argv) > 1 else 60)))
     header("History", "Right commit", "Wrong commit", "No commit named", "Requests a step")
     for name, results in (("one bad commit", found[::2]), ("and an earlier shift of logits", found[1::2])):
         right = sum(result.first_bad == culprit for result, culprit in results)

@@ -7,12 +7,14 @@ import re
 import threading
 import zlib
 from dataclasses import dataclass, field
+from functools import cache
 
 from aiohttp import web
 
 TEXTS = {}
 
 
+@cache
 def token_id(text):
     number = zlib.crc32(text.encode()) >> 8
     TEXTS[number] = text
@@ -33,8 +35,8 @@ class Say:
 
     def positions(self, count):
         tokens = pieces(self.text)
-        default = [[(token, -0.1), *((f"<{n}>", -3.1 - n) for n in range(19))] for token in tokens]
-        return tokens, [row[:count] for row in self.top or default]
+        rivals = [(f"<{n}>", -3.1 - n) for n in range(count)]
+        return tokens, [row[:count] for row in self.top or ([(token, -0.1), *rivals] for token in tokens)]
 
 
 @dataclass

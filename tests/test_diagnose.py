@@ -17,7 +17,7 @@ def seeded_orders(monkeypatch):
 
 @pytest.mark.parametrize("cause", CAUSES)
 def test_each_planted_cause_is_found(cause, tmp_path):
-    result = diagnose_planted(cause, seed=1, folder=tmp_path, count=700)
+    [result] = diagnose_planted([cause], seed=1, folder=tmp_path, count=700)
     assert result.fault and result.causes[0] == cause
     assert result.ranks == ([1] if cause == "rank" else [])
     assert result.requests < 1314
@@ -25,7 +25,7 @@ def test_each_planted_cause_is_found(cause, tmp_path):
 
 
 def test_batching_that_tips_near_ties_is_a_cause_but_no_fault(tmp_path):
-    result = diagnose_planted(None, seed=1, folder=tmp_path, count=700)
+    [result] = diagnose_planted([None], seed=1, folder=tmp_path, count=700)
     assert (result.causes, result.fault) == (["batching"], False)
     assert {divergence.kind for divergence in result.divergences} == {"near tie"}
     assert "VLLM_BATCH_INVARIANT=1" in flipwise.to_text(result)
