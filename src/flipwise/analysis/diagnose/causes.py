@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from statistics import fmean
 from typing import Literal
 
 from flipwise.analysis.compare import Comparison
@@ -113,7 +114,11 @@ class Evidence:
         """Suspects were picked for going wrong, so more wrong answers count only with unbiased support."""
         if _larger(_odd, suspected, control, level):
             return True
-        return _larger(_wrong, [t for t in suspected if self.dropped or t.id in self._controls], control, level)
+        # Where only batching adds noise, a question's answers alone are one draw, however often it is asked.
+        ours = _by_question(trial for trial in suspected if self.dropped or trial.id in self._controls)
+        theirs = _by_question(control)
+        shares = (([fmean(map(_wrong, side[id]))] for side in (ours, theirs)) for id in ours if id in theirs)
+        return p_larger((first, second) for first, second in shares) <= level
 
     def _varies(self, suspected: Sequence[Trial]) -> bool:
         if not any(map(self._differs, self._repeats)):
