@@ -16,6 +16,8 @@ from flipwise.tasks.registry import load_task
 from flipwise.tasks.task import Selection
 
 ALL = 1319
+SLOW = 20
+"""A run of this many seconds is steady enough to time once."""
 ENTRIES = [("floor", 0), ("floor", 5), ("flipwise", 5), *((name, 0) for name in REQUIREMENTS)]
 
 
@@ -53,11 +55,10 @@ def main():
     with InstantServer(load_task("gsm8k", Selection(), arguments.data).questions) as server:
         for name, logprobs in (entry for entry in ENTRIES if entry[0] in arguments.only):
             server.failing = 0.0
-            _, score = once(name, logprobs, ALL, server, arguments)  # fills its caches, and the server's
-            whole, single = (
-                median(once(name, logprobs, count, server, arguments)[0] for _ in range(arguments.repeats))
-                for count in (ALL, 1)
-            )
+            first, score = once(name, logprobs, ALL, server, arguments)  # fills its caches, and the server's
+            repeats = arguments.repeats if first.wall < SLOW else 1
+            whole = median(once(name, logprobs, ALL, server, arguments)[0] for _ in range(repeats))
+            single = median(once(name, logprobs, 1, server, arguments)[0] for _ in range(arguments.repeats))
             server.failing = 0.05
             _, faulty = once(name, logprobs, ALL, server, arguments, must_finish=False)
             label = name + (f", top-{logprobs} logprobs" if logprobs else "")
