@@ -1,8 +1,6 @@
 """The `flipwise` command."""
 
 import gc
-import os
-import re
 import signal
 import sys
 
@@ -10,6 +8,7 @@ import click
 
 from flipwise.cli import run_commands as runs
 from flipwise.cli import verdict_commands as verdicts
+from flipwise.cli.start_up import economise
 from flipwise.core.errors import Exit, FlipwiseError
 from flipwise.core.version import __version__
 
@@ -43,17 +42,13 @@ def _stop(number: int, frame: object) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # imports and replies make many objects, and hardly any cycles
-    # The arrays here are small, and starting a pool of BLAS threads costs more than all work on them.
-    # An engine in or under this process has to keep its own threads.
-    if not any(re.search("hf:|vllm:|^--serve|^demo$", argument) for argument in sys.argv):
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
+        economise(sys.argv[1:])
         app(prog_name="flipwise")
     except (FlipwiseError, OSError) as error:
         from flipwise.report.blocks import printable

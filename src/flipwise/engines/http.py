@@ -52,10 +52,8 @@ class Http:
         direct = urllib.request.proxy_bypass(f"{url.host}:{url.port}")
         self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
         trust: ssl.SSLContext | bool = True
-        if url.scheme == "https" and (bundle := os.environ.get("REQUESTS_CA_BUNDLE")):
-            trust = ssl.create_default_context()
-            with reading(Path(bundle)):
-                trust.load_verify_locations(bundle)
+        if url.scheme == "https" or (self._proxy or "").startswith("https"):
+            trust = _trusted_certificates()
         self._client = aiohttp.ClientSession(
             # Engines close a connection that has been idle for 5 seconds.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2, ssl=trust),
@@ -111,6 +109,14 @@ class Http:
             return await self.json(dict, path, body, **options)
         except RequestFailed:
             return {}
+
+
+def _trusted_certificates() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    if bundle := os.environ.get("REQUESTS_CA_BUNDLE"):
+        with reading(Path(bundle)):
+            context.load_verify_locations(bundle)
+    return context
 
 
 def decode(data: bytearray, shape: type[Shape]) -> Shape:
