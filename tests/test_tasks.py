@@ -168,6 +168,7 @@ def test_a_users_task_and_scorer_run_from_the_command_line(serve):
     Path("mine.py").write_text(
         "import flipwise\n"
         "def mentions(response, gold):\n"
+        "    print('noise'); __import__('os').system('echo noise')\n"
         "    return gold in response\n"
         "task = flipwise.Task('mine', [{'prompt': 'Say hi', 'gold': word} for word in ('hi', 'ho')], mentions)\n"
     )

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import flipwise
@@ -17,8 +17,7 @@ def report(call: Callable[..., Any], given: dict[str, Any], slow: bool = False, 
     json, files = given.pop("json"), {name: given.pop(name, None) for name in ("html", "markdown", "junit")}
     check_paths(**files)
     try:
-        # Engines in this process, and users' scorers, print to stdout.
-        with redirect_stdout(sys.stderr), flipwise.ProgressDisplay() as notify:
+        with _stdout_to_stderr(), flipwise.ProgressDisplay() as notify:
             result = call(**gathered(given), **({"notify": notify} if slow else {}))
     except flipwise.FlipwiseError as error:  # CI must not find an earlier pass in these files
         flipwise.write_reports(error, junit=files["junit"], markdown=files["markdown"])
@@ -35,3 +34,16 @@ def report(call: Callable[..., Any], given: dict[str, Any], slow: bool = False, 
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     flipwise.write_reports(result, **files)
     sys.exit(getattr(result, "exit_code", 0) if judge else 0)
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Stdout is for the result alone, but users' scorers and vLLM's worker processes print to it."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
