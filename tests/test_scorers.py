@@ -37,6 +37,7 @@ def test_the_shared_cases(data):
         ("number", "The answer is 12 or 13.", "12", False),
         ("number", "The answer is 40 km, which is 2 more than before.", "40", True),
         ("number", "It falls to -3.", "3", False),
+        ("number", "It is 1,203.", "1.203E+03", True),
         ("number", "20-18", "-18", False),
         ("number", "Given:\n- price $2\n\n**Question:** How much?\n\n9*2=18\n\nThe answer is \\boxed{18}", "18", True),
         ("number", "**$18**\n\nExplanation: she has 9 eggs.", "18", True),

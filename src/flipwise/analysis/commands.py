@@ -165,7 +165,7 @@ def export(run: RunLike, out: str | Path, *, traces: bool = False) -> Written:
     out = Path(out)
     suffix = out.suffix.lower()
     require(
-        suffix in WRITERS or out.suffix == BASELINE_SUFFIX,
+        suffix in WRITERS or suffix == BASELINE_SUFFIX,
         f"--out must end in {', '.join(WRITERS)} or .baseline, unlike {out}.",
     )
     run = open_run(run)

@@ -67,6 +67,15 @@ def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
                 yield place, parse_json(line.removeprefix("\ufeff"), place)
 
 
+def json_rows(path: Path) -> Iterator[tuple[str, Any]]:
+    """Like `json_lines`, but one JSON array may stand in the file instead."""
+    with reading(path), path.open(encoding=_encoding(path)) as file:
+        is_array = file.read(1000).lstrip().startswith("[")
+    if is_array:
+        return ((f"{path}, row {number}", row) for number, row in enumerate(read_json(path), 1))
+    return json_lines(path)
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """A scratch file that becomes `path` once it is whole."""

@@ -94,6 +94,7 @@ class EngineInfo(Struct, frozen=True):
 
 def stop_reason(finish_reason: str | None) -> Stop | None:
     """Map any engine's or evaluator's finish reason to ours. None means that no answer came."""
+    finish_reason = finish_reason and finish_reason.strip().lower()
     if finish_reason in ("abort", "error", "server_interrupted"):
         return None
     if finish_reason in ("length", "max_tokens", "model_length", "limit", "repetition"):

@@ -26,7 +26,7 @@ def open_run(run: RunLike, metric: str | None = None, filter: str | None = None)
 
     folder = Path(tempfile.mkdtemp(prefix="flipwise-"))
     try:
-        if path.suffix == BASELINE_SUFFIX:
+        if path.suffix.lower() == BASELINE_SUFFIX:
             unpack_baseline(folder, path)
         else:
             import_into(folder, path, None, metric, filter)

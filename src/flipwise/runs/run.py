@@ -52,7 +52,7 @@ class Run:
     @property
     def is_summary(self) -> bool:
         """Read from a `.baseline` file, which keeps no answer texts."""
-        return self.path.suffix == BASELINE_SUFFIX and self.path != self.folder
+        return self.path.suffix.lower() == BASELINE_SUFFIX and self.path != self.folder
 
     @property
     def records(self) -> Iterator[Record]:

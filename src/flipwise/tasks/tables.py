@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from flipwise.core.errors import InputError, require
-from flipwise.core.files import json_lines, read_json, read_text
+from flipwise.core.files import json_lines, json_rows, read_json, read_text
 from flipwise.core.limits import DOCUMENT_BYTES, LINE_BYTES, MB
 from flipwise.tasks.columns import Columns
 
@@ -25,7 +25,7 @@ def read_table(path: Path, columns: Columns | None = None) -> Rows:
     if suffix in (".csv", ".tsv", ".txt"):
         return _delimited(path, columns or Columns())
     readers: dict[str, Callable[[Path], Iterable[tuple[str, Any]]]] = {".json": _json, ".parquet": _parquet}
-    return _objects(readers.get(suffix, json_lines)(path))
+    return _objects(readers.get(suffix, json_rows)(path))
 
 
 def _objects(rows: Iterable[tuple[str, Any]]) -> Rows:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from flipwise.core.errors import require
-from flipwise.core.files import json_lines, lenient_json, read_json
+from flipwise.core.files import json_rows, lenient_json, read_json
 from flipwise.core.types import Prompt, Question
 from flipwise.runs.importers.base import Imported, Row, choose, gold_text, head, only_one, prompt_from, right
 
@@ -29,7 +30,7 @@ def read(files: list[Path], metric: str | None, filter: str | None) -> Imported 
         folder, stamp = only_one(((path.parent, _stamp(path)) for path in samples), "runs")
         beside = sorted(folder.glob(f"*_{stamp}.json" if stamp else "results.json"))
         report = read_json(beside[0]) if beside else {}
-        tasks = {_task_name(path, report): _rows(path) for path in samples}
+        tasks = {_task_name(path, report): map(itemgetter(1), json_rows(path)) for path in samples}
     else:
         report = read_json(only_one(results, "runs"))
         require(report.get("samples"), f"{results[0]} holds totals only. Run lm_eval again with --log_samples.")
@@ -53,10 +54,6 @@ def _task_name(path: Path, report: dict[str, Any]) -> str:
     known = [task for task in report.get("results", ()) if path.stem.endswith(f"_{task}")]
     # In 2023 a file was named after the model's arguments, then the task.
     return str(max(known, key=len, default=(re.findall(r"_((?:mmlu|gsm8k)\w*)$", path.stem) or [path.stem])[0]))
-
-
-def _rows(path: Path) -> Iterable[dict[str, Any]]:
-    return read_json(path) if re.match(rb"[^{]*\[", head(path)) else (row for _, row in json_lines(path))
 
 
 def _model(config: dict[str, Any]) -> str | None:

@@ -13,6 +13,7 @@ _NUMBER = re.compile(
     r"(?: (?P<scale>thousand|million|billion)\b)?",
     re.ASCII,
 )
+_EXPONENT_FORM = re.compile(r"-?\d(?:\.\d{1,20})?[eE][-+]?\d{1,2}", re.ASCII)
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
 _MOST_DIGITS = 200
 _WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
@@ -127,6 +128,8 @@ def _implied(text: str, question: str) -> str | None:
 def _gold(gold: str) -> Fraction | int | None:
     """A bare number, or the one after `####` in a worked solution."""
     text = _plain(gold.rpartition("####")[2]).strip()
+    if _EXPONENT_FORM.fullmatch(text):  # how spreadsheets save some numbers
+        return Fraction(text)
     number = _NUMBER.match(text)
     return _value(number) if number and not _NUMBER.search(text, number.end()) else None
 

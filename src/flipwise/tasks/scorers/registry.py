@@ -1,5 +1,6 @@
 """Finds a scorer by its name, or makes one from a user's function."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from flipwise.core.errors import InputError
@@ -23,6 +24,8 @@ SCORERS = {
     "lm-eval-flexible": "evaluators:lm_eval_flexible",
     "simple-evals": "evaluators:simple_evals",
 }
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+")
+"""It may be a number or a list. Scored as text it would quietly never match, so the user has to decide."""
 
 
 def get_scorer(scorer: ScorerLike) -> Scorer:
@@ -57,7 +60,7 @@ def scorer_for(questions: Sequence[Question]) -> Scorer:
     sample = questions[:: max(1, len(questions) // 200)]
     for name in ("number", "choice"):
         scorer = get_scorer(name)
-        if sum(scorer.reads_gold(question.gold) for question in sample) > len(sample) / 2:
+        if sum(scorer.reads_gold(q.gold) or bool(_DECIMAL_COMMA.fullmatch(q.gold)) for q in sample) > len(sample) / 2:
             return scorer
     return get_scorer("exact")
 
