@@ -88,7 +88,7 @@ def test_the_margin_that_is_said_to_help_does(serve, questions):
 def test_a_weak_baseline_is_announced_and_never_passes(serve, questions):
     url = serve(lambda ask: "").url
     done = cli("gate", flipwise.run(questions(300), url).path, "--engine", url, code=3)
-    assert "too little to lose" in done.stderr
+    assert "too little to lose" in done.stderr and "\n  flipwise show flipwise-runs/" in done.stdout
 
 
 def test_a_baseline_file_is_small_diffs_by_line_and_stands_in_for_the_run(serve, data, monkeypatch):

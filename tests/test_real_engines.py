@@ -77,6 +77,7 @@ def test_the_top_k_kl_is_a_close_lower_bound_of_the_exact_one(original):
         exact += (p.exp() * (p - q)).sum(1).tolist()
     result = flipwise.drift(original, rounded, floor=HF)
     assert (result.changed, result.tokens) == (True, len(exact))
+    assert f"--engine {HF}" not in flipwise.to_text(result)  # pasted without round_bits, it would judge the original
     print(f"top-k KL {result.mean_kl:.4f}, exact KL {sum(exact) / len(exact):.4f}")
     assert 0.8 <= result.mean_kl / (sum(exact) / len(exact)) <= 1
 

@@ -225,7 +225,7 @@ def test_outcomes_markers_and_a_silently_lowered_budget(serve, questions):
     }
     assert (result.truncated, result.without_marker) == (4, 5)
     shown = cli("show", "run").words
-    assert "context limit before --max-tokens" in shown and "Many answers are empty" in shown
+    assert "context limit before --max-tokens" in shown and "% of the answers are empty" in shown
     assert [view["question"]["id"] for view in cli("show", "run", "--outcome", "loop", "--json").json["selected"]] == [
         "q2",
         "q6",

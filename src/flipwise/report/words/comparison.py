@@ -143,6 +143,8 @@ def _answer(outcome: str, extracted: str | None) -> str:
 
 def _next(result: Comparison) -> Iterator[Block]:
     paths = result.baseline, result.candidate
+    if result.weak_baseline:
+        yield Command("See what goes wrong in the baseline", command("show", result.baseline))
     if result.flips:
         yield Command("Read a flip", command("compare", *paths, *result.options, "--question", result.flips[0].id))
     engines = [engine.address for engine in result.runs[1].manifest.engines if engine.address.startswith("http")]

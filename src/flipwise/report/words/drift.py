@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from flipwise.analysis.drift import Drift
-from flipwise.report.blocks import Block, Command, Facts, Headline, Remark, Table
+from flipwise.report.blocks import Block, Command, Facts, Headline, Paragraph, Remark, Table
 from flipwise.report.words.divergence import candidates
 from flipwise.report.words.phrases import command, engine_line, failure_remarks, many
 
@@ -61,10 +61,17 @@ def drift(result: Drift) -> Iterator[Block]:
     for side in sides:
         yield from failure_remarks(side.failures, " and were left out")
     yield from map(Remark, result.notes)
-    if result.floor:
-        yield Command("See whether it is worse", command("gate", result.baseline, "--engine", result.engine.address))
-    else:
-        yield Command(
-            "Measure the floor too",
-            command("drift", result.baseline, "--engine", result.engine.address, "--floor", "BASELINE_ENGINE"),
+    yield _next(result)
+
+
+def _next(result: Drift) -> Block:
+    if not result.engine.address.startswith("http"):  # without its --engine-arg options it is another engine
+        return Paragraph(
+            "To see whether it is worse, give gate the same engine options."
+            if result.floor
+            else "To measure the floor too, add --floor with the baseline's engine, and any --floor-arg."
         )
+    given = result.baseline, "--engine", result.engine.address
+    if result.floor:
+        return Command("See whether it is worse", command("gate", *given))
+    return Command("Measure the floor too", command("drift", *given, "--floor", "BASELINE_ENGINE"))

@@ -80,20 +80,23 @@ def _hints(result: Summary) -> Iterator[str]:
         )
     if share["empty"] > 0.05:
         yield (
-            "Many answers are empty. An instruct model may end a few-shot completion at once: try a chat task, "
-            "or check the stop strings."
+            f"{percent(share['empty'])} of the answers are empty. An instruct model may end a few-shot completion "
+            "at once: try a chat task, or check the stop strings."
         )
     if share["truncated"] > 0.02:
-        yield "Many answers are truncated, which makes the score depend on their length. Raise --max-tokens."
+        yield (
+            f"{percent(share['truncated'])} of the answers are truncated, which makes the score depend on their "
+            "length. Raise --max-tokens."
+        )
     if share["loop"] > 0.02:
         yield (
-            "Many answers loop. Small models do so by themselves; in a large one, "
+            f"{percent(share['loop'])} of the answers loop. Small models do so by themselves; in a large one, "
             "suspect the kernels or the quantization."
         )
     if share["no_answer"] > 0.1:
         yield (
-            "The scorer found no answer in many responses. Read a few with --outcome no_answer, "
-            "and check the template and --scorer."
+            f"The scorer found no answer in {percent(share['no_answer'])} of the responses. Read a few with "
+            "--outcome no_answer, and check the template and --scorer."
         )
 
 

@@ -3,7 +3,7 @@
 from flipwise.analysis.change import Change
 from flipwise.analysis.compare import Comparison
 from flipwise.report.blocks import Headline, Tone
-from flipwise.report.words.phrases import command, many, points, short
+from flipwise.report.words.phrases import many, points, short
 
 TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
 
@@ -71,7 +71,7 @@ def change_phrase(change: Change) -> str:
 
 def what_would_settle(result: Comparison) -> str:
     if result.weak_baseline:
-        return f"Use a task on which the model does better. To see what goes wrong: {command('show', result.baseline)}"
+        return "Use a task on which the model does better."
     ways = []
     if result.undelivered or result.unfinished:
         ways.append("the missing answers")
