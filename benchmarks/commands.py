@@ -12,6 +12,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
+import flipwise
 from benchmarks.instant_server import InstantServer
 from benchmarks.measure import cost, header, row
 from flipwise.tasks.registry import load_task
@@ -79,6 +80,7 @@ class Bench:
     def growth(self):
         questions = load_task("gsm8k", Selection(), self.data).questions
         with InstantServer(questions) as server:
+            flipwise.run("gsm8k", server.url, data=self.data, out=self.folder / "warm-up")  # fills the server's cache
             for passes in (1, 10):
                 self.time(f"run gsm8k --engine={server.url} --repeats {passes}")
         rng = random.Random(0)
