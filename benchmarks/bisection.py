@@ -29,7 +29,7 @@ def search(seed, folder):
         base = flipwise.run(questions, server.url, repeats=4, logprobs=2, out=folder / "base")
     models = [Model(NOISY, QUESTIONS, seed, 0.08 * (n >= culprit), 0.5 * (n >= shifter)) for n in range(COMMITS)]
     for number, model in enumerate(models):
-        model.random.seed(f"{seed}/{number}")
+        model.stream = f"{seed}/{number}"
     with History(folder / "repo", models) as history:
         result = flipwise.bisect(base, history.connection, **history.ends, out=folder / "search")
     return result, history.commits[culprit]

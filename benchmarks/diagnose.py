@@ -26,7 +26,7 @@ def diagnose_planted(causes, seed, folder, count=1314):
         base = flipwise.run(questions, server.url, repeats=passes, logprobs=3, out=folder / "base")
     for cause in causes:
         healthy = Model(NOISY, count, seed, noise=noise)
-        healthy.random.seed(f"{seed}/{cause}")
+        healthy.stream = f"{seed}/{cause}"
         model, options = plant(cause, healthy)
         with FakeServer(model, kind, **options) as server:
             candidate = flipwise.run(questions, server.url, logprobs=3, out=folder / str(cause))

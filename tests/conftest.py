@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -34,6 +35,7 @@ def isolated(tmp_path, monkeypatch):
     for name in ("FLIPWISE_DATA", "FLIPWISE_API_KEY", "OPENAI_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(delivery, "FIRST_BACKOFF", 0.002)
+    monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)  # seeds the drawn orders
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -43,12 +44,18 @@ class Model:
         self.broken = rng.random(count) * engine.accuracy < drop
         self.jitter = 0.05 if engine.flip_rate else 0.0
         self.shift, self.noise, self.fault = shift, noise, fault
-        self.random = random.Random(f"{seed}/{drop}/{shift}")
+        self.stream, self.random, self._asked = f"{seed}/{drop}/{shift}", random.Random(), Counter()
+
+    def draw_for(self, ask):
+        """Noise depends on the question and how often it was asked, so the order of arrival cannot change a test."""
+        self._asked[ask.prompt] += 1
+        self.random.seed(f"{self.stream}/{ask.prompt}/{self._asked[ask.prompt]}")
+        return self.random
 
     def __call__(self, ask):
-        index = index_of(ask.prompt)
+        index, noise = index_of(ask.prompt), self.draw_for(ask)
         varies = self.noise == "random" or ask.in_flight > 1
-        correct = (self.random.random() if varies else random.Random(index).random()) < self.chances[index]
+        correct = (noise if varies else random.Random(index)).random() < self.chances[index]
         if self.broken[index] or (self.fault and self.fault(ask)):
             return self.say(index, "badly", 4.0, varies)
         return self.say(index, "well" if correct else "ill", 0.15, varies)
@@ -67,9 +74,9 @@ def plant(cause, model, ranks=2):
     """Give a model a fault. Returns the model to serve, and the server's options."""
     chance = model.random.random
     if cause == "persistent":
-        model.broken = np.random.default_rng(int(chance() * 1e9)).random(len(model.broken)) < 0.2
+        model.broken = np.random.default_rng(list(model.stream.encode())).random(len(model.broken)) < 0.2
     if cause == "crosstalk":
-        return (lambda ask: ask.others[0] if ask.others and chance() < 0.1 else model(ask)), {}
+        return (lambda ask: ask.others[0] if ask.others and model.draw_for(ask).random() < 0.1 else model(ask)), {}
     model.fault = {
         "batching": lambda ask: ask.in_flight > 4 and chance() < 0.25,
         "prefix-cache": lambda ask: (

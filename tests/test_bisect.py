@@ -24,8 +24,7 @@ def bisect(base, history, **options):
     return flipwise.bisect(base, history.connection, **history.ends, **options)
 
 
-def test_the_bad_commit_of_a_noisy_engine_is_found_behind_a_shift_of_logits(tmp_path, monkeypatch):
-    monkeypatch.setattr("secrets.randbits", lambda bits: 1)
+def test_the_bad_commit_of_a_noisy_engine_is_found_behind_a_shift_of_logits(tmp_path):
     result, culprit = search(1, tmp_path)
     assert result.first_bad == culprit
     assert [step.role for step in result.steps[:2] + result.steps[-2:]] == ["bad end", "good end", "confirm", "confirm"]

@@ -14,11 +14,6 @@ from tests.simulated import EXACT, STEADY, Model, index_of
 NAN, INF = math.nan, math.inf
 
 
-@pytest.fixture(autouse=True)
-def seeded_orders(monkeypatch):
-    monkeypatch.setattr("secrets.randbits", lambda bits: 1)
-
-
 @pytest.mark.parametrize(("name", "least", "most"), [("int8", 0.99, 1), ("int4", 0.99, 1), ("bf16-c", 0, 0.01)])
 def test_eight_recorded_questions_tell_a_copy_from_a_rerun(data, tmp_path, name, least, most):
     assert least <= called_changed(recorded(data, tmp_path, name), 8, draws=200) <= most

@@ -10,11 +10,6 @@ from tests.fake_server import Say
 from tests.simulated import EXACT, Model, index_of
 
 
-@pytest.fixture(autouse=True)
-def seeded_orders(monkeypatch):
-    monkeypatch.setattr("secrets.randbits", lambda bits: 1)
-
-
 @pytest.mark.parametrize("cause", CAUSES)
 def test_each_planted_cause_is_found(cause, tmp_path):
     [result] = diagnose_planted([cause], seed=1, folder=tmp_path, count=700)

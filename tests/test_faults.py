@@ -209,7 +209,7 @@ def test_one_client_keeps_2048_requests_on_8_replicas_under_the_usual_limit_of_f
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))
 
     async def until_all_have_come(ask):
-        while sum(len(server.asks) for server in servers) < 2048:
+        while sum(server.peak for server in servers) < 2048:
             await asyncio.sleep(0.2)
         return right(ask)
 

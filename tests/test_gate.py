@@ -14,11 +14,6 @@ from tests.fake_server import error
 from tests.simulated import EXACT, NOISY, Model, index_of, right
 
 
-@pytest.fixture(autouse=True)
-def seeded_orders(monkeypatch):
-    monkeypatch.setattr("secrets.randbits", lambda bits: 1)
-
-
 @pytest.fixture
 def baseline(serve, questions):
     return flipwise.run(questions(600), Connection(serve(Model(EXACT, 600)).url, concurrency=16), repeats=2, out="base")

@@ -1,6 +1,5 @@
 """Where two answers to one question first part, and how sure each side was."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -63,7 +62,7 @@ def whole_text(answer: Answer) -> str:
 
 
 def shared_characters(a: str, b: str) -> int:
-    return len(os.path.commonprefix([a, b]))  # noqa: RUF071
+    return next((index for index, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
 def divergence_between(base: Run, ours: Record, candidate: Run, theirs: Record) -> Divergence | None:

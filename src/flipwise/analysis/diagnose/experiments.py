@@ -1,5 +1,6 @@
 """Runs the replays. Conditions take turns on each question, so that time cannot pass for a cause."""
 
+import random
 import secrets
 from collections import Counter
 from collections.abc import Sequence
@@ -76,7 +77,7 @@ class Laboratory:
                 if found.can_be_cold and round < 2:
                     found.warm += self._ask([(question, replace(request, warm=True))], target)
             if round < batches:
-                secrets.SystemRandom().shuffle(crowd)
+                random.Random(secrets.randbits(32)).shuffle(crowd)
                 self._flush()
                 found.batched += self._ask(
                     [(question, self._request(question, target)) for question in crowd], target, concurrency
