@@ -37,6 +37,7 @@ def test_a_private_certificate_is_trusted_only_when_named(serve, questions, monk
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path("ca.pem")
     command = ["run", questions(1), "--engine", serve(right, tls=context).url]
-    assert "set SSL_CERT_FILE" in cli(*command, code=4).stderr
+    refusal = " ".join(cli(*command, code=4).stderr.split())
+    assert "certificate verify failed" in refusal and "set SSL_CERT_FILE" in refusal
     monkeypatch.setenv(variable, "ca.pem")
     cli(*command)

@@ -154,6 +154,7 @@ def test_an_instruction_is_kept_beside_its_input():
         ("q.csv", b"prompt,gold,task\nx,1,gsm8k\ny,A,mmlu\n", "mixes the tasks"),
         ("q.csv", b"prompt;gold\nx;3,5\ny;1,25\n", "row 2: the 'number' scorer cannot read"),
         ("q.csv", b"", "no questions"),
+        ("q.csv", b"prompt,gold\nx,1\n\0\0\0", "NUL bytes"),
         ("q.jsonl", b'{"prompt": "x", "gold": 1}\n{"prompt": ', "line 2 is not valid JSON"),
         ("q.jsonl", b"[1]", "row 1 is not a JSON object"),
         ("q.parquet", b"PAR1", "not a readable Parquet"),

@@ -90,7 +90,7 @@ class Http:
             raise RequestFailed("timeout", f"no answer within {seconds:g} s") from None
         except aiohttp.ClientSSLError as error:
             raise RequestFailed(
-                "refused", f"TLS failed ({error.os_error}); set SSL_CERT_FILE to trust a private CA"
+                "refused", f"TLS failed ({error.__cause__}); set SSL_CERT_FILE to trust a private CA"
             ) from None
         except aiohttp.ClientConnectorError as error:
             raise RequestFailed("down", f"no connection to {error.host}:{error.port}") from None

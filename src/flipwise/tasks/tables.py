@@ -70,6 +70,7 @@ def _parquet(path: Path) -> Rows:
 
 def _delimited(path: Path, columns: Columns) -> Rows:
     text = read_text(path, newline="")
+    require("\0" not in text, f"{path} holds NUL bytes, so it is damaged or not text. Save it again as CSV UTF-8.")
     if re.match("[^\r\n]*\r", text):  # saved on Windows, where a cell's own line breaks get a \r too
         text = io.StringIO(text, newline=None).read()
     csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
