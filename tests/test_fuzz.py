@@ -82,3 +82,12 @@ def test_a_run_cut_at_any_byte_holds_exactly_its_whole_lines(answers, data):
         run = Run(folder)
         found = [(run.answer(record).text, (run.trace(record) or Trace(b"")).ids) for record in run.records]
         assert found == answers[: kept.count(b"\n")]
+
+
+@pytest.mark.parametrize("field", ["trace_positions", "concurrency"])
+@pytest.mark.parametrize("value", [0, -1])
+def test_a_manifest_with_an_impossible_count_is_refused(field, value):
+    manifest = shutil.copytree(SAMPLES / "format-1", Path("run")) / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {field: value}))
+    with pytest.raises(InputError, match=field):
+        flipwise.show("run")

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import flipwise
@@ -97,6 +97,7 @@ awkward = st.text("=+-@'\"\t\r\n ,;a1\u2028é", max_size=8)
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
 @given(st.lists(awkward, min_size=1, max_size=4))
+@example([" \r"])
 def test_any_text_survives_an_export_and_no_cell_is_a_formula(suffix, texts):
     with tempfile.TemporaryDirectory() as folder:
         rows = [{"id": f"={i}", "prompt": f"{text}?", "gold": "-1", "response": text} for i, text in enumerate(texts)]

@@ -77,7 +77,7 @@ def _jsonl(run: Run, path: Path) -> None:
 
 
 def _runs_as_formula(text: str) -> bool:
-    return text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)
+    return text.lstrip(" ").startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)
 
 
 def escaped_cell(value: Any) -> Any:

@@ -4,9 +4,9 @@ import hashlib
 import zlib
 from collections.abc import Sequence
 from datetime import datetime, timezone
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from flipwise.core.types import EngineInfo, Outcome, Question, Reply, Settings, Stop
 from flipwise.core.version import __version__
@@ -14,6 +14,7 @@ from flipwise.tasks.outcomes import outcome_of
 from flipwise.tasks.scorers.base import Scorer
 
 FORMAT_VERSION = 1
+Positive = Annotated[int, Meta(gt=0)]
 
 
 def now() -> str:
@@ -40,7 +41,7 @@ class Manifest(Struct, kw_only=True):
     settings: Settings | None = None
     """None where an imported file does not tell."""
     logprobs: int = 0
-    concurrency: int | None = None
+    concurrency: Positive | None = None
     order: Literal["random", "file"] = "file"
     order_seed: int = 0
     passes: int = 1
@@ -51,7 +52,7 @@ class Manifest(Struct, kw_only=True):
     source_settings: dict[str, Any] = {}
     built_in: bool = False
     """The questions are a built-in task's own, so they can be made again from its data."""
-    trace_positions: int | None = None
+    trace_positions: Positive | None = None
     """Traces were cut to this many tokens, to fit a `.baseline` file."""
     command: str | None = None
     history: list[PassStart] = []
