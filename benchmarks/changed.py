@@ -38,14 +38,24 @@ def called_changed(comparison, size, draws):
     return fmean(measure_change(*comparison.runs, pairs, sequential=False).changed is True for pairs in samples)
 
 
-def simulated(folder, seed, shift, questions=32, passes=3, noise=0.05):
-    """Greedy decoding from logits with fresh noise in each pass. The candidate's also carry a lasting shift."""
+def simulated(folder, seed, shift, questions=32, passes=3, noise=0.05, shapes=None):
+    """Greedy decoding from logits with fresh noise in each pass. The candidate's also carry a lasting shift.
+
+    With `shapes`, each batch of 16 has one of that many shapes, and the same shape gives a question the same noise.
+    """
     rng = np.random.default_rng(seed)
     logits = rng.normal(0, 3, (questions, 60, 12))
+    roundings = rng.normal(0, noise, (shapes or 0, *logits.shape))
+
+    def rounding():
+        if not shapes:
+            return rng.normal(0, noise, logits.shape)
+        batch = rng.permutation(questions) // 16
+        return roundings[rng.integers(shapes, size=questions)[batch], range(questions)]
 
     def rows(lasting, numbers):
         for number in numbers:
-            noisy = logits + lasting + rng.normal(0, noise, logits.shape)
+            noisy = logits + lasting + rounding()
             logprobs = noisy - np.log(np.exp(noisy).sum(2, keepdims=True))
             for index, answer in enumerate(logprobs):
                 ranks = np.argsort(-answer, axis=1)[:, :5]
@@ -72,9 +82,12 @@ def main(data, draws):
             accuracy = f"{needed:,}, {needed * tokens:,.0f}" if needed else "never"
             cells = (f"{called_changed(result, n, draws):.1%}, {n * tokens:,.0f}" for n in sizes)
             row(name, f"{result.lost} / {result.gained}", accuracy, *cells)
-        header("Lasting shift, in rerun noises", "Called changed")
-        for shift in (0, 0.5, 1):
-            row(shift, f"{fmean(simulated(folder, seed, shift) is True for seed in range(draws // 4)):.1%}")
+        header("Lasting shift, in rerun noises", "Called changed", "With noise by the batch, of 4 shapes")
+        for shift in (0, 0.5, 1, 2):
+            found = (
+                [simulated(folder, seed, shift, shapes=n) is True for seed in range(draws // 4)] for n in (None, 4)
+            )
+            row(shift, *(f"{fmean(calls):.1%}" for calls in found))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,11 @@ def test_a_shift_as_large_as_the_noise_is_found_from_32_questions(tmp_path, shif
     assert least <= sum(simulated(tmp_path, seed, shift) is True for seed in range(20)) <= most
 
 
+@pytest.mark.parametrize(("shift", "least", "most"), [(2, 19, 20), (0, 0, 0)])
+def test_noise_that_whole_batches_share_is_no_change(tmp_path, shift, least, most):
+    assert least <= sum(simulated(tmp_path, seed, shift, passes=2, shapes=4) is True for seed in range(20)) <= most
+
+
 def answers(name, *passes, count=12):
     """Each pass is a response and the candidates at its second token, which every question gets."""
     rows = [
@@ -96,6 +101,26 @@ def test_a_gate_on_changed_stops_early_or_passes_after_100_quiet_questions(serve
     quiet = flipwise.gate(base, serve(Model(STEADY, 400, shift=1e-9)).url, fail_on="changed")
     assert (quiet.verdict, quiet.changed, quiet.requests) == ("pass", False, 100)
     assert "is ruled out" in " ".join(flipwise.to_text(quiet).split())
+
+
+def rounding_for(share, seed, shift=0.0):
+    """An engine that repeats itself to the bit, but for a share of the questions."""
+    model = Model(STEADY, 200, seed, shift=shift)
+    return lambda ask: model.say(index_of(ask.prompt), "well", 3.0, model.draw_for(ask).random() < share)
+
+
+@pytest.mark.parametrize("passes", [2, 4])
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "pass"), (0.3, "fail")])
+def test_a_load_that_rounds_more_answers_is_no_change(serve, questions, passes, shift, verdict):
+    base = flipwise.run(questions(200), serve(rounding_for(0.1, 1)).url, repeats=passes)
+    assert flipwise.gate(base, serve(rounding_for(1, 2, shift)).url, fail_on="changed").verdict == verdict
+
+
+def test_a_stray_fault_in_an_exact_baseline_hides_no_change(serve, questions):
+    base = flipwise.run(
+        questions(200), serve(Model(EXACT, 200, fault=lambda ask: ask.number in (3, 50))).url, repeats=2
+    )
+    assert flipwise.gate(base, serve(Model(EXACT, 200, shift=0.05)).url, fail_on="changed", full=True).changed
 
 
 def test_a_gate_that_cannot_tell_is_inconclusive(serve, questions):

@@ -9,21 +9,19 @@ from statistics import fmean
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from flipwise.analysis.divergence import shared_characters, whole_text
+from flipwise.analysis.distance import Basis, Distances
 from flipwise.analysis.pairing import Pair
-from flipwise.analysis.tokens import LARGEST_DRIFT, Tokens, first_difference, on_common_keys, position_drift, tokens_of
-from flipwise.runs.records import Answer, Record, drawn_order
+from flipwise.analysis.tokens import Tokens, tokens_of
+from flipwise.runs.records import Record, drawn_order
 from flipwise.runs.run import Run
 from flipwise.stats.bounded import upper_bound
 from flipwise.stats.permutation import OddOneOut, p_larger
 
 FALSE_ALARMS = 0.01
-MOST_QUESTIONS, MOST_PASSES = 2000, 4
-SAME = 1e-4
-"""In nats. A drift below this is the rounding of float32, or of a file's decimals."""
+MOST_QUESTIONS = 2000
 
-Basis = Literal["logprobs", "text"]
 Reason = Literal["identical", "within noise", "beyond noise", "broken logprobs", "one pass", "too few questions"]
 
 
@@ -51,9 +49,9 @@ class ChangeMeter:
 
     def __init__(self, base: Run, candidate_has_logprobs: bool, candidate_has_texts: bool = True) -> None:
         self._base = base
-        self._has_texts = candidate_has_texts and not base.is_summary
         self.basis: Basis = "logprobs" if candidate_has_logprobs and has_logprobs(base) else "text"
-        self._greedy = not (base.manifest.settings and base.manifest.settings.temperature)
+        self._distances = Distances(base, self.basis, candidate_has_texts and not base.is_summary)
+        self._random = np.random.default_rng(0)
         self._drifts: list[float] = []
         self._noises: list[float] = []
         self._pass_drifts: dict[tuple[int, int], list[float]] = defaultdict(list)
@@ -63,20 +61,17 @@ class ChangeMeter:
         self._identical = True
 
     def add(self, answer: Record, tokens: Tokens | None) -> None:
-        records = self._base.answered[answer.id][:MOST_PASSES]
-        traces = [tokens_of(self._base, record) for record in records]
+        passes = self._distances.passes(answer.id)
+        records, traces = zip(*passes, strict=True)
         if tokens and tokens.broken.any():
             self._broken += 1
             self._newly_broken += not any(trace.broken.any() for trace in traces if trace)
         if self.basis == "logprobs" and not any(traces):
             self._identical &= answer.digest in {record.digest for record in records}
             return
-        members = list(zip([answer, *records], self._alike([tokens, *traces]), strict=True))
-        apart = np.zeros((len(members), len(members)))
-        for i, j in combinations(range(len(members)), 2):
-            apart[i, j] = apart[j, i] = self._distance(*members[i], *members[j])
+        apart = self._distances.between([(answer, tokens), *passes])
         self.questions += 1
-        self._identical &= not apart.any() and len({record.digest for record, _ in members}) == 1
+        self._identical &= not apart.any() and all(record.digest == answer.digest for record in records)
         if len(records) == 1 and self._base.manifest.passes > 1:
             return
         self._drifts.append(float(apart[0, 1:].mean()))
@@ -85,42 +80,29 @@ class ChangeMeter:
                 (records[i].pass_, records[j].pass_): apart[i + 1, j + 1]
                 for i, j in combinations(range(len(records)), 2)
             }
-            for passes, distance in own.items():
-                self._pass_drifts[passes].append(distance)
+            for numbers, distance in own.items():
+                self._pass_drifts[numbers].append(distance)
             self._noises.append(fmean(own.values()))
+            values = self._standing_out(apart)
             # As a share of the question's own total, so that a few wild questions decide nothing.
-            standing_out = (apart.sum(1) / (apart.sum() or 1)).round(9).tolist()
-            self._groups.append((standing_out[:1], standing_out[1:]))
-            self._bets.add(standing_out[0], standing_out[1:])
+            shares = (values / (values.sum() or 1)).round(9).tolist()
+            self._groups.append((shares[:1], shares[1:]))
+            self._bets.add(shares[0], shares[1:])
 
-    def _alike(self, traces: list[Tokens | None]) -> list[Tokens | None]:
-        """Cut to one length and width, or the candidate would stand out by its shape alone."""
-        width = min((width for trace in traces if trace and (width := trace.top.shape[1])), default=0)
-        return [trace and trace.cut(self._base.manifest.trace_positions, width) for trace in traces]
+    def _standing_out(self, apart: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Values that are exchangeable if nothing changed, the candidate's first.
 
-    def _distance(self, ours: Record, a: Tokens | None, theirs: Record, b: Tokens | None) -> float:
-        same_text = ours.digest == theirs.digest
-        if self.basis == "text":
-            return 0.0 if same_text else self._text_distance(ours, theirs)
-        pair = on_common_keys(a, b)
-        if not pair or not all(side.top.size for side in pair):
-            return float(not same_text)
-        parted = first_difference(*pair)
-        length = min(len(side.ids) for side in pair) if parted is None else parted + 1
-        drifts = position_drift(*pair, length)
-        if not len(drifts) or (parted is None and not same_text and length != self._base.manifest.trace_positions):
-            return float(not same_text)
-        # A greedy engine that does not take its own likeliest token has changed too.
-        regret = sum(_regret(side, parted) for side in pair) if parted is not None and self._greedy else 0.0
-        distance = (float(drifts.sum()) + regret) / len(drifts)
-        return distance if distance >= SAME else 0.0
-
-    def _text_distance(self, ours: Record, theirs: Record) -> float:
-        """From 0.5 for answers that part at their very end, to 1 for those that part at once."""
-        if not self._has_texts:
-            return 1.0
-        a, b = (whole_text(r if isinstance(r, Answer) else self._base.answer(r)) for r in (ours, theirs))
-        return 1 - shared_characters(a, b) / (2 * max(len(a), len(b), 1))
+        Some engines agree to the bit whenever two batches have like shapes. Whether an answer was rounded anew is
+        then the luck of its whole batch, so only the size of a new rounding is evidence.
+        """
+        distinct = [index for index in range(len(apart)) if apart[index, :index].all()]
+        if len(distinct) < len(apart) and apart.any() and (rounding := self._distances.rounding):
+            if not apart[0, 1:].all():
+                return np.zeros(len(apart))
+            if len(distinct) == 2:
+                return np.array([apart[0, 1], *self._random.choice(rounding, len(apart) - 1)])
+            apart = apart[np.ix_(distinct, distinct)]
+        return np.asarray(apart.sum(1))
 
     @property
     def nearness(self) -> float:
@@ -165,16 +147,13 @@ class ChangeMeter:
     def _bar(self, noise: float) -> float:
         """The drift that a restart or another load might explain, which shifts all questions at once."""
         between = [fmean(drifts) for drifts in self._pass_drifts.values()]
-        if len(between) == 1:  # one pair of passes says nothing of how pairs vary
-            return 1.5 * noise
-        return max(1.1 * noise, 2 * max(between) - min(between))
-
-
-def _regret(tokens: Tokens, position: int) -> float:
-    listed = tokens.listed(position)
-    if not listed:
-        return 0.0
-    return min(max(listed.values()) - listed.get(int(tokens.ids[position]), -math.inf), LARGEST_DRIFT)
+        # One pair of passes says nothing of how pairs vary.
+        bar = 1.5 * noise if len(between) == 1 else max(1.1 * noise, 2 * max(between) - min(between))
+        # Another load may also round the answers on which the passes agreed.
+        spared = fmean(not drift for drifts in self._pass_drifts.values() for drift in drifts)
+        if spared and (rounding := self._distances.rounding):
+            bar += spared * fmean(rounding) * (1 + 2 / math.sqrt(len(rounding)))
+        return bar
 
 
 def has_logprobs(run: Run) -> bool:

@@ -41,8 +41,8 @@ class HfEngine(BatchedEngine):
             model = transformers.AutoModelForCausalLM.from_pretrained(name, **arguments)
             self._model = model if "device_map" in arguments else model.to(device)
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise InputError(f"Could not load {target}: {cause} Check the name and any --engine-arg.") from error
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
+            raise InputError(f"Could not load {target}: {cause}. Check the name and any --engine-arg.") from error
         settings = {"dtype": str(model.dtype).removeprefix("torch."), "device": model.device.type}
         if round_bits is not None:
             require(round_bits in range(2, 17), f"round_bits must be from 2 to 16, not {round_bits}.")
@@ -114,7 +114,7 @@ class HfEngine(BatchedEngine):
     def _top(self, logprobs: Any, count: int) -> list[Candidates]:
         values, ids = (part.tolist() for part in logprobs.topk(count))
         for token in {token for row in ids for token in row} - self.vocabulary.keys():
-            self.vocabulary[token] = self._tokenizer.decode([token])
+            self.vocabulary[token] = self._tokenizer.decode([token], clean_up_tokenization_spaces=False)
         return [list(zip(*row, strict=True)) for row in zip(ids, values, strict=True)]
 
     def _reply(self, answer: "_Answer") -> Reply:

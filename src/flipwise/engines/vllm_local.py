@@ -31,7 +31,8 @@ class VllmEngine(BatchedEngine):
             try:
                 self._llm = vllm.LLM(model=target.removeprefix("vllm:"), **connection.engine_args)
             except Exception as error:
-                raise InputError(f"Could not load {target}: {error} Check the name and any --engine-arg.") from error
+                cause = str(error).strip().rstrip(".")
+                raise InputError(f"Could not load {target}: {cause}. Check the name and any --engine-arg.") from error
         config = getattr(getattr(self._llm, "llm_engine", None), "model_config", None)
         name = getattr(config, "model", target.removeprefix("vllm:") if isinstance(target, str) else "LLM")
         settings = {key: str(value) for key in ("dtype", "quantization") if (value := getattr(config, key, None))}
