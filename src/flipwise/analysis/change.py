@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 from statistics import fmean
 from typing import Literal
 
@@ -129,7 +129,7 @@ class ChangeMeter:
         noise = fmean(self._noises)
         p_value = self._bets.p_value if sequential else p_larger(self._groups)
         known = replace(known, noise=noise, ratio=drift / noise if noise else None, p_value=p_value)
-        if p_value <= FALSE_ALARMS and drift > self._bar(noise):
+        if p_value <= FALSE_ALARMS and drift > self._bar():
             return replace(known, changed=True, reason="beyond noise")
         if self._broken:
             return replace(known, reason="broken logprobs")
@@ -139,21 +139,22 @@ class ChangeMeter:
         excess = np.subtract(self._drifts, self._noises)
         ratio = 1 + (excess.mean() + 1.7 * excess.std() / math.sqrt(max(len(excess) - 1, 1))) / noise if noise else None
         reason: Reason = "identical" if self._identical else "within noise"
-        at_most = ratio and max(float(ratio), self._bar(noise) / noise)
+        at_most = ratio and max(float(ratio), self._bar() / noise)
         return replace(
             known, changed=False, reason=reason, ratio_at_most=at_most, share_at_most=upper_bound(stands_out, 0.05)
         )
 
-    def _bar(self, noise: float) -> float:
+    def _bar(self) -> float:
         """The drift that a restart or another load might explain, which shifts all questions at once."""
-        between = [fmean(drifts) for drifts in self._pass_drifts.values()]
-        # One pair of passes says nothing of how pairs vary.
-        bar = 1.5 * noise if len(between) == 1 else max(1.1 * noise, 2 * max(between) - min(between))
-        # Another load may also round the answers on which the passes agreed.
-        spared = fmean(not drift for drifts in self._pass_drifts.values() for drift in drifts)
+        pairs = list(self._pass_drifts.values())
+        least = 1.5 if len(pairs) == 1 else 1.1  # one pair of passes says nothing of how pairs vary
+        spared = fmean(not drift for drifts in pairs for drift in drifts)
         if spared and (rounding := self._distances.rounding):
-            bar += spared * fmean(rounding) * (1 + 2 / math.sqrt(len(rounding)))
-        return bar
+            # Another load may also round the answers on which the passes agreed. A small sample tells that size badly.
+            size, least = fmean(rounding), max(least, 1 + 2 * spared / math.sqrt(len(rounding)))
+            pairs = [[drift or size for drift in drifts] for drifts in pairs]
+        between = [fmean(drifts) for drifts in pairs]
+        return max(least * fmean(chain(*pairs)), 2 * max(between) - min(between))
 
 
 def has_logprobs(run: Run) -> bool:
