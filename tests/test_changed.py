@@ -116,11 +116,25 @@ def test_a_load_that_rounds_more_answers_is_no_change(serve, questions, passes, 
     assert flipwise.gate(base, serve(rounding_for(1, 2, shift)).url, fail_on="changed").verdict == verdict
 
 
+@pytest.mark.parametrize(("concurrency", "changed"), [(4, True), (1, False)])
+def test_under_the_same_load_many_batches_of_new_roundings_are_a_change(serve, questions, concurrency, changed):
+    base = flipwise.run(questions(200), Connection(serve(rounding_for(0.3, 1)).url, concurrency=4), repeats=2)
+    candidate = Connection(serve(rounding_for(1, 2)).url, concurrency=concurrency)
+    assert flipwise.gate(base, candidate, fail_on="changed").changed is changed
+
+
 def test_a_stray_fault_in_an_exact_baseline_hides_no_change(serve, questions):
     base = flipwise.run(
         questions(200), serve(Model(EXACT, 200, fault=lambda ask: ask.number in (3, 50))).url, repeats=2
     )
     assert flipwise.gate(base, serve(Model(EXACT, 200, shift=0.05)).url, fail_on="changed", full=True).changed
+
+
+def test_a_gate_on_changed_reads_on_after_the_accuracy_has_passed(serve, baseline):
+    steady, shifted = Model(STEADY, 400, shift=1e-9), Model(STEADY, 400, shift=2)
+    late = serve(lambda ask: (steady if ask.number < 50 else shifted)(ask))
+    result = flipwise.gate(baseline, late.url, fail_on="changed", margin="40%")
+    assert (result.verdict, result.changed) == ("fail", True) and result.questions < 50
 
 
 def test_a_gate_that_cannot_tell_is_inconclusive(serve, questions):

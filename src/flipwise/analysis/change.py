@@ -20,6 +20,7 @@ from flipwise.stats.bounded import upper_bound
 from flipwise.stats.permutation import OddOneOut, p_larger
 
 FALSE_ALARMS = 0.01
+_ALL_NEW_ALARMS = FALSE_ALARMS / 50
 MOST_QUESTIONS = 2000
 
 Reason = Literal["identical", "within noise", "beyond noise", "broken logprobs", "one pass", "too few questions"]
@@ -47,10 +48,11 @@ class Change:
 class ChangeMeter:
     """Takes one candidate answer for each question."""
 
-    def __init__(self, base: Run, candidate_has_logprobs: bool, candidate_has_texts: bool = True) -> None:
+    def __init__(self, base: Run, concurrency: int | None, with_logprobs: bool, with_texts: bool = True) -> None:
         self._base = base
-        self.basis: Basis = "logprobs" if candidate_has_logprobs and has_logprobs(base) else "text"
-        self._distances = Distances(base, self.basis, candidate_has_texts and not base.is_summary)
+        self.basis: Basis = "logprobs" if with_logprobs and has_logprobs(base) else "text"
+        self._distances = Distances(base, self.basis, with_texts and not base.is_summary)
+        self._common_batch = concurrency if concurrency == base.manifest.concurrency else None
         self._random = np.random.default_rng(0)
         self._drifts: list[float] = []
         self._noises: list[float] = []
@@ -58,7 +60,8 @@ class ChangeMeter:
         self._groups: list[tuple[list[float], list[float]]] = []
         self._bets = OddOneOut()
         self.questions = self._broken = self._newly_broken = 0
-        self._identical = True
+        self._identical = self._all_new = True
+        self._agreed = 0.0
 
     def add(self, answer: Record, tokens: Tokens | None) -> None:
         passes = self._distances.passes(answer.id)
@@ -83,6 +86,8 @@ class ChangeMeter:
             for numbers, distance in own.items():
                 self._pass_drifts[numbers].append(distance)
             self._noises.append(fmean(own.values()))
+            self._agreed += fmean(not distance for distance in own.values())
+            self._all_new &= bool(apart[0, 1:].all())
             values = self._standing_out(apart)
             # As a share of the question's own total, so that a few wild questions decide nothing.
             shares = (values / (values.sum() or 1)).round(9).tolist()
@@ -105,12 +110,20 @@ class ChangeMeter:
         return np.asarray(apart.sum(1))
 
     @property
+    def _p_all_new(self) -> float:
+        """The chance, under the baseline's load, of never agreeing with passes that often agree."""
+        if not (self._all_new and self._common_batch and self._agreed and self._distances.rounding):
+            return 1.0
+        # Of three answers of which two agree, the candidate is the odd one a third of the time. A batch counts once.
+        return math.pow(1 / 3, self._agreed / self._common_batch)
+
+    @property
     def nearness(self) -> float:
         """The evidence for a change. At 1 it is proof."""
         return math.log(max(self._bets.p_value, 1e-300)) / math.log(FALSE_ALARMS)
 
     def may_have_changed(self) -> bool:
-        return bool(self._newly_broken) or self._bets.p_value <= FALSE_ALARMS
+        return bool(self._newly_broken) or self._bets.p_value <= FALSE_ALARMS or self._p_all_new <= _ALL_NEW_ALARMS
 
     def result(self, sequential: bool) -> Change:
         drift = fmean(self._drifts) if self._drifts else 0.0
@@ -131,6 +144,8 @@ class ChangeMeter:
         known = replace(known, noise=noise, ratio=drift / noise if noise else None, p_value=p_value)
         if p_value <= FALSE_ALARMS and drift > self._bar():
             return replace(known, changed=True, reason="beyond noise")
+        if self._p_all_new <= _ALL_NEW_ALARMS:
+            return replace(known, changed=True, reason="beyond noise", p_value=self._p_all_new)
         if self._broken:
             return replace(known, reason="broken logprobs")
         if not self._identical and math.prod(1 / (len(own) + 1) for _, own in self._groups[:20]) > FALSE_ALARMS / 3:
@@ -148,7 +163,7 @@ class ChangeMeter:
         """The drift that a restart or another load might explain, which shifts all questions at once."""
         pairs = list(self._pass_drifts.values())
         least = 1.5 if len(pairs) == 1 else 1.1  # one pair of passes says nothing of how pairs vary
-        spared = fmean(not drift for drifts in pairs for drift in drifts)
+        spared = self._agreed / len(self._noises)
         if spared and (rounding := self._distances.rounding):
             # Another load may also round the answers on which the passes agreed. A small sample tells that size badly.
             size, least = fmean(rounding), max(least, 1 + 2 * spared / math.sqrt(len(rounding)))
@@ -167,7 +182,8 @@ def measure_change(base: Run, candidate: Run, pairs: Sequence[Pair], sequential:
     ids = list(answered)
     if len(ids) > MOST_QUESTIONS and not sequential:
         ids = [question.id for question in drawn_order([base.questions[id] for id in ids], 0)]
-    meter = ChangeMeter(base, has_logprobs(candidate) and not candidate.is_summary, not candidate.is_summary)
+    whole = not candidate.is_summary
+    meter = ChangeMeter(base, candidate.manifest.concurrency, whole and has_logprobs(candidate), whole)
     for id in ids[:MOST_QUESTIONS]:
         record = answered[id].candidate[0]
         meter.add(candidate.answer(record), tokens_of(candidate, record))

@@ -155,14 +155,14 @@ def compare_runs(
     question: str | None = None,
     options: Sequence[str] = (),
 ) -> Comparison:
-    pairs, test, evidence = judge(base, candidate, ids, margin, budget)
+    pairs, test, evidence, later = judge(base, candidate, ids, margin, budget)
     scored = [pair for pair in pairs if pair.after is not None]
     cells = Counter(pair.cell for pair in scored)
     before = fmean(pair.before for pair in scored) if scored else None
     after = fmean(pair.after or 0 for pair in scored) if scored else None
     weak = too_weak(baseline_accuracy(base, ids), margin)
     verdict = "inconclusive" if weak and test.verdict == "pass" else test.verdict
-    change = measure_change(base, candidate, pairs, sequential=bool(evidence))
+    change = measure_change(base, candidate, pairs + later, sequential=bool(evidence))
     noise = flip_rate(base.answered[id] for id in ids if id in base.answered)
     passes = (base.manifest.passes, candidate.manifest.passes)
     needs = (

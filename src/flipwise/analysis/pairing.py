@@ -121,11 +121,11 @@ def sequential_test(base: Run, margin: float, budget: Budget) -> "SequentialTest
 
 def judge(
     base: Run, candidate: Run, ids: Sequence[str], margin: float, budget: Budget
-) -> tuple[list[Pair], "FixedTest | SequentialTest", list[tuple[float, float]]]:
-    """The pairs that the verdict rests on, the test that gives it, and a sequential test's path."""
+) -> tuple[list[Pair], "FixedTest | SequentialTest", list[tuple[float, float]], list[Pair]]:
+    """The pairs that the verdict rests on, its test, a sequential test's path, and the pairs that came after it."""
     if not (candidate.stopped_early or base.manifest.sequential):
         pairs = _pairs(base, candidate, ids, candidate.manifest.passes)
-        return pairs, FixedTest.of(*losses(pairs), margin, budget), []
+        return pairs, FixedTest.of(*losses(pairs), margin, budget), [], []
 
     wanted = set(ids)
     order = [r.id for r in (candidate if candidate.stopped_early else base).fair_passes[0] if r.id in wanted]
@@ -135,8 +135,8 @@ def judge(
     lengths = [len(records) for records in candidate.fair_passes]
     if test.verdict == "inconclusive" and candidate.manifest.sequential and lengths[1:2] == lengths[:1]:
         pairs = _pairs(base, candidate, order, 2)
-        return pairs, test.final(*losses(pairs)), test.path
-    return pairs[: test.questions], test, test.path
+        return pairs, test.final(*losses(pairs)), test.path, []
+    return pairs[: test.questions], test, test.path, pairs[test.questions :]
 
 
 def _pairs(base: Run, candidate: Run, ids: Sequence[str], passes: int) -> list[Pair]:
