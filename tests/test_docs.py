@@ -56,4 +56,4 @@ def test_the_links_lead_somewhere(page):
         assert (page.parent / target).is_file()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.+)", (page.parent / target).read_text())
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
