@@ -2,8 +2,7 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
-# uv does not read pip's settings, and a folder of wheels is how a machine offers a CPU build of torch.
-INSTALL := $(UV) pip install --quiet --python .venv $(addprefix --find-links ,$(PIP_FIND_LINKS))
+INSTALL := $(UV) pip install --quiet --python .venv
 
 .PHONY: demo test lint
 
@@ -27,7 +26,7 @@ lint: .venv/test-installed
 
 .venv/demo-installed: pyproject.toml | .venv/pyvenv.cfg
 	@echo "Installing flipwise, torch and transformers into .venv"
-	$(INSTALL) --editable '.[local]' --group demo
+	$(INSTALL) --editable '.[local]'
 	@touch $@
 
 .venv/test-installed: .venv/demo-installed

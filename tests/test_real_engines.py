@@ -96,3 +96,4 @@ def test_the_demo_finds_the_damage(original):
     assert (result.json["verdict"], result.json["questions"]) == ("fail", 200)
     assert result.json["baseline_accuracy"] > 0.7
     assert "Warning" not in result.stderr and Path("demo/report.html").is_file()
+    assert result.stderr.splitlines()[-1].startswith("Wrote the page")

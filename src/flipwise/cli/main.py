@@ -61,7 +61,8 @@ def main() -> None:
         traceback.print_exc()
         sys.exit(Exit.BAD_INPUT)  # Python's own exit code, 1, would read as the verdict "fail"
     finally:
-        gc.freeze()  # spares the last collection, over all that was imported
+        if "torch" not in sys.modules:  # its extensions report what was not collected as leaks
+            gc.freeze()  # spares the last collection, over all that was imported
         if _stopped_by:
             print(
                 "\nStopped. The answers so far are kept; run --resume, or the same bisect command, goes on from there.",

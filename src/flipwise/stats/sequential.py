@@ -156,7 +156,7 @@ def _running(start: Floats, steps: Floats) -> Floats:
     return np.concatenate([start[None], start + steps.cumsum(0)])
 
 
-def _least(holds: Callable[[float], bool]) -> float:
+def _least(holds: Callable[[float], bool | np.bool_]) -> float:
     low, high = -1.0, 1.0
     for _ in range(26):
         middle = (low + high) / 2
