@@ -123,6 +123,55 @@ def test_under_the_same_load_many_batches_of_new_roundings_are_a_change(serve, q
     assert flipwise.gate(base, candidate, fail_on="changed").changed is changed
 
 
+def rounded(name, *passes, width=3, spoil=lambda row: row):
+    """400 answers a pass. Each pass gives how far it moves a question's logprobs, in units of 0.05 nats."""
+    rng = random.Random(name)
+
+    def row(number, i, size):
+        tops = [[[1, -0.7 + (moved := size * rng.gauss(0, 0.025))], [2, -3 - moved], [3, -9]] for _ in range(10)]
+        question = {"id": i, "prompt": f"p{i}", "gold": "1", "pass": number, "response": "1"}
+        return spoil(question | {"token_ids": [1] * 10, "top_logprobs": [top[:width] for top in tops]})
+
+    return write_rows(name, [row(number, i, size(i)) for number, size in enumerate(passes) for i in range(400)])
+
+
+def exact(i):
+    return 0
+
+
+def a_tenth(i):
+    return i % 10 == 0
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda row: row | {"top_logprobs": [[[1, NAN], [2, NAN], [3, NAN]]] * 10} if row["id"] == 1 else row,
+        lambda row: row | {"token_ids": [2] * 10, "response": "2"} if (row["id"], row["pass"]) == (1, 1) else row,
+        lambda row: row | {"token_ids": None, "top_logprobs": None} if row["pass"] == 2 else row,
+    ],
+    ids=["NaN", "a stray answer", "a pass without logprobs"],
+)
+def test_a_flaw_in_the_baseline_hides_no_change(spoil):
+    base = rounded("a.jsonl", exact, a_tenth, exact, spoil=spoil)
+    assert flipwise.compare(base, rounded("b.jsonl", lambda i: 3)).changed is True
+
+
+@pytest.mark.parametrize(
+    ("second_pass", "candidate", "width", "changed"),
+    [
+        (lambda i: i > 340, lambda i: 1, 3, False),
+        (a_tenth, lambda i: 8 * (i % 10 == 5), 3, True),
+        (a_tenth, lambda i: 1, 1, False),
+        (a_tenth, lambda i: 8, 1, True),
+    ],
+    ids=["noise in a late batch", "a large change to few", "one logprob, rounded", "one logprob, shifted"],
+)
+def test_a_change_is_weighed_against_the_size_of_a_rounding(second_pass, candidate, width, changed):
+    base = rounded("a.jsonl", exact, second_pass)
+    assert flipwise.compare(base, rounded("b.jsonl", candidate, width=width)).changed is changed
+
+
 def test_a_stray_fault_in_an_exact_baseline_hides_no_change(serve, questions):
     base = flipwise.run(
         questions(200), serve(Model(EXACT, 200, fault=lambda ask: ask.number in (3, 50))).url, repeats=2

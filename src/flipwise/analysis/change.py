@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from flipwise.analysis.distance import Basis, Distances
+from flipwise.analysis.distance import MOST_QUESTIONS, Basis, Distances
 from flipwise.analysis.pairing import Pair
 from flipwise.analysis.tokens import Tokens, tokens_of
 from flipwise.runs.records import Record, drawn_order
@@ -21,7 +21,6 @@ from flipwise.stats.permutation import OddOneOut, p_larger
 
 FALSE_ALARMS = 0.01
 _ALL_NEW_ALARMS = FALSE_ALARMS / 50
-MOST_QUESTIONS = 2000
 
 Reason = Literal["identical", "within noise", "beyond noise", "broken logprobs", "one pass", "too few questions"]
 
@@ -46,12 +45,12 @@ class Change:
 
 
 class ChangeMeter:
-    """Takes one candidate answer for each question."""
+    """Takes one answer for each question, from a candidate that lists `width` logprobs."""
 
-    def __init__(self, base: Run, concurrency: int | None, with_logprobs: bool, with_texts: bool = True) -> None:
+    def __init__(self, base: Run, concurrency: int | None, width: int, with_texts: bool = True) -> None:
         self._base = base
-        self.basis: Basis = "logprobs" if with_logprobs and has_logprobs(base) else "text"
-        self._distances = Distances(base, self.basis, with_texts and not base.is_summary)
+        self.basis: Basis = "logprobs" if width and logprobs_width(base) else "text"
+        self._distances = Distances(base, self.basis, width, with_texts and not base.is_summary)
         self._common_batch = concurrency if concurrency == base.manifest.concurrency else None
         self._random = np.random.default_rng(0)
         self._drifts: list[float] = []
@@ -60,8 +59,8 @@ class ChangeMeter:
         self._groups: list[tuple[list[float], list[float]]] = []
         self._bets = OddOneOut()
         self.questions = self._broken = self._newly_broken = 0
-        self._identical = self._all_new = True
-        self._agreed = 0.0
+        self._identical = True
+        self._agreed = self._repeated = 0.0
 
     def add(self, answer: Record, tokens: Tokens | None) -> None:
         passes = self._distances.passes(answer.id)
@@ -87,7 +86,7 @@ class ChangeMeter:
                 self._pass_drifts[numbers].append(distance)
             self._noises.append(fmean(own.values()))
             self._agreed += fmean(not distance for distance in own.values())
-            self._all_new &= bool(apart[0, 1:].all())
+            self._repeated += fmean(not distance for distance in apart[0, 1:])
             values = self._standing_out(apart)
             # As a share of the question's own total, so that a few wild questions decide nothing.
             shares = (values / (values.sum() or 1)).round(9).tolist()
@@ -112,7 +111,7 @@ class ChangeMeter:
     @property
     def _p_all_new(self) -> float:
         """The chance, under the baseline's load, of never agreeing with passes that often agree."""
-        if not (self._all_new and self._common_batch and self._agreed and self._distances.rounding):
+        if self._repeated or not (self._common_batch and self._agreed and self._distances.rounding):
             return 1.0
         # Of three answers of which two agree, the candidate is the odd one a third of the time. A batch counts once.
         return math.pow(1 / 3, self._agreed / self._common_batch)
@@ -142,7 +141,7 @@ class ChangeMeter:
         noise = fmean(self._noises)
         p_value = self._bets.p_value if sequential else p_larger(self._groups)
         known = replace(known, noise=noise, ratio=drift / noise if noise else None, p_value=p_value)
-        if p_value <= FALSE_ALARMS and drift > self._bar():
+        if p_value <= FALSE_ALARMS and drift + self._rounding_size() * self._repeated / len(self._noises) > self._bar():
             return replace(known, changed=True, reason="beyond noise")
         if self._p_all_new <= _ALL_NEW_ALARMS:
             return replace(known, changed=True, reason="beyond noise", p_value=self._p_all_new)
@@ -159,22 +158,26 @@ class ChangeMeter:
             known, changed=False, reason=reason, ratio_at_most=at_most, share_at_most=upper_bound(stands_out, 0.05)
         )
 
+    def _rounding_size(self) -> float:
+        """What counts for two answers that agree, since another load might have rounded them differently."""
+        sample = self._distances.rounding if self._agreed or self._repeated else []
+        return float(np.minimum(sample, 5 * np.median(sample)).mean()) if sample else 0.0
+
     def _bar(self) -> float:
         """The drift that a restart or another load might explain, which shifts all questions at once."""
-        pairs = list(self._pass_drifts.values())
+        size = self._rounding_size()
+        pairs = [[drift or size for drift in drifts] for drifts in self._pass_drifts.values()]
         least = 1.5 if len(pairs) == 1 else 1.1  # one pair of passes says nothing of how pairs vary
-        spared = self._agreed / len(self._noises)
-        if spared and (rounding := self._distances.rounding):
-            # Another load may also round the answers on which the passes agreed. A small sample tells that size badly.
-            size, least = fmean(rounding), max(least, 1 + 2 * spared / math.sqrt(len(rounding)))
-            pairs = [[drift or size for drift in drifts] for drifts in pairs]
+        if size:  # a small sample tells it badly
+            least = max(least, 1 + 2 * self._agreed / len(self._noises) / math.sqrt(len(self._distances.rounding)))
         between = [fmean(drifts) for drifts in pairs]
         return max(least * fmean(chain(*pairs)), 2 * max(between) - min(between))
 
 
-def has_logprobs(run: Run) -> bool:
+def logprobs_width(run: Run) -> int:
+    """How many logprobs a run lists at each position; 0 without any."""
     traced = (record for record in run.records if record.trace)
-    return any((trace := run.trace(record)) and trace.width for record in islice(traced, 20))
+    return next((trace.width for record in islice(traced, 20) if (trace := run.trace(record)) and trace.width), 0)
 
 
 def measure_change(base: Run, candidate: Run, pairs: Sequence[Pair], sequential: bool) -> Change:
@@ -183,7 +186,7 @@ def measure_change(base: Run, candidate: Run, pairs: Sequence[Pair], sequential:
     if len(ids) > MOST_QUESTIONS and not sequential:
         ids = [question.id for question in drawn_order([base.questions[id] for id in ids], 0)]
     whole = not candidate.is_summary
-    meter = ChangeMeter(base, candidate.manifest.concurrency, whole and has_logprobs(candidate), whole)
+    meter = ChangeMeter(base, candidate.manifest.concurrency, logprobs_width(candidate) if whole else 0, whole)
     for id in ids[:MOST_QUESTIONS]:
         record = answered[id].candidate[0]
         meter.add(candidate.answer(record), tokens_of(candidate, record))

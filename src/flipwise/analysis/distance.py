@@ -15,10 +15,10 @@ from flipwise.analysis.tokens import LARGEST_DRIFT, Tokens, first_difference, on
 from flipwise.runs.records import Answer, Record
 from flipwise.runs.run import Run
 
-MOST_PASSES = 4
+MOST_QUESTIONS, MOST_PASSES = 2000, 4
 SAME = 1e-4
 """In nats. A drift below this is the rounding of float32, or of a file's decimals."""
-_SAMPLED_QUESTIONS = 200
+_SAMPLE = 200
 
 Basis = Literal["logprobs", "text"]
 Traced = tuple[Record, Tokens | None]
@@ -28,14 +28,19 @@ Traced = tuple[Record, Tokens | None]
 class Distances:
     base: Run
     basis: Basis
+    width: int
+    """How many logprobs the candidate lists."""
     has_texts: bool
 
     def passes(self, id: str) -> list[Traced]:
-        return [(record, tokens_of(self.base, record)) for record in self.base.answered[id][:MOST_PASSES]]
+        found = [(record, tokens_of(self.base, record)) for record in self.base.answered[id][:MOST_PASSES]]
+        # A pass without logprobs would seem to agree with any answer of the same text.
+        listing: list[Traced] = [(record, trace) for record, trace in found if trace and trace.top.size]
+        return listing if listing and self.basis == "logprobs" else found
 
     def between(self, answers: Sequence[Traced]) -> NDArray[np.float64]:
         # Cut to one length and width, or the candidate would stand out by its shape alone.
-        width = min((width for _, trace in answers if trace and (width := trace.top.shape[1])), default=0)
+        width = min([self.width, *(trace.top.shape[1] for _, trace in answers if trace and trace.top.size)])
         alike = [(record, trace and trace.cut(self.base.manifest.trace_positions, width)) for record, trace in answers]
         apart = np.zeros((len(alike), len(alike)))
         for i, j in combinations(range(len(alike)), 2):
@@ -48,9 +53,9 @@ class Distances:
         if self.basis == "text":
             return []
         traced = (id for id, records in self.base.answered.items() if records[0].trace)
-        pairs = (pair for id in islice(traced, _SAMPLED_QUESTIONS) for pair in pairwise(self.passes(id)))
-        found = [(apart, _is_rounding(a[1], b[1])) for a, b in pairs if (apart := self._distance(*a, *b))]
-        return [apart for apart, _ in found] if 2 * sum(rounded for _, rounded in found) > len(found) else []
+        pairs = (pair for id in islice(traced, MOST_QUESTIONS) for pair in pairwise(self.passes(id)))
+        distances = (float(self.between([a, b])[0, 1]) for a, b in pairs if _is_rounding(a[1], b[1]))
+        return list(islice(filter(None, distances), _SAMPLE))
 
     def _distance(self, ours: Record, a: Tokens | None, theirs: Record, b: Tokens | None) -> float:
         same_text = ours.digest == theirs.digest
@@ -81,7 +86,9 @@ class Distances:
 def _is_rounding(a: Tokens | None, b: Tokens | None) -> bool:
     """Rounding shows before two answers part. A stray fault shows only at the token that it changed."""
     pair = on_common_keys(a, b)
-    if not pair or any(not side.top.size or side.broken.any() for side in pair):
+    if not pair or np.array_equal(pair[0].logprobs, pair[1].logprobs):
+        return False
+    if any(not side.top.size or side.broken.any() for side in pair):
         return False
     parted = first_difference(*pair)
     drifts = position_drift(*pair, min(len(side.ids) for side in pair) if parted is None else parted)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Literal
 
-from flipwise.analysis.change import has_logprobs
+from flipwise.analysis.change import logprobs_width
 from flipwise.analysis.compare import Comparison, compare_runs
 from flipwise.analysis.outlook import FEWEST_QUIET, lacks_traces, obstacle_to_pass
 from flipwise.analysis.replay import Replay
@@ -55,7 +55,7 @@ def gate(
     require_at_least(1, first=first)
     base = open_run(baseline)
     replay = Replay.of(base, scorer, data, first)
-    if fail_on == "changed" and base.is_summary and has_logprobs(base) and not full:
+    if fail_on == "changed" and base.is_summary and logprobs_width(base) and not full:
         replay = replace(replay, questions=_traced(base, replay.questions))
     ids = [question.id for question in replay.questions]
     if obstacle := obstacle_to_pass(base, ids, share, fail_on, full):

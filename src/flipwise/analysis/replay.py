@@ -133,7 +133,7 @@ class Asking:
             for arrival in answers:
                 for answer, trace in order.add(*arrival):
                     if not answer.failed:
-                        meter = meter or ChangeMeter(self.replay.base, lookahead, bool(trace and trace.width))
+                        meter = meter or ChangeMeter(self.replay.base, lookahead, trace.width if trace else 0)
                         meter.add(
                             answer, Tokens.of(trace, self.session.engines[answer.replica].vocabulary) if trace else None
                         )
