@@ -141,7 +141,7 @@ class ChangeMeter:
         noise = fmean(self._noises)
         p_value = self._bets.p_value if sequential else p_larger(self._groups)
         known = replace(known, noise=noise, ratio=drift / noise if noise else None, p_value=p_value)
-        if p_value <= FALSE_ALARMS and drift + self._rounding_size() * self._repeated / len(self._noises) > self._bar():
+        if p_value <= FALSE_ALARMS and self._as_if_all_rounded(drift) > self._bar():
             return replace(known, changed=True, reason="beyond noise")
         if self._p_all_new <= _ALL_NEW_ALARMS:
             return replace(known, changed=True, reason="beyond noise", p_value=self._p_all_new)
@@ -162,6 +162,10 @@ class ChangeMeter:
         """What counts for two answers that agree, since another load might have rounded them differently."""
         sample = self._distances.rounding if self._agreed or self._repeated else []
         return float(np.minimum(sample, 5 * np.median(sample)).mean()) if sample else 0.0
+
+    def _as_if_all_rounded(self, drift: float) -> float:
+        """The candidate's drift, counted as the bar counts the baseline's."""
+        return drift + self._rounding_size() * self._repeated / len(self._noises)
 
     def _bar(self) -> float:
         """The drift that a restart or another load might explain, which shifts all questions at once."""

@@ -39,9 +39,7 @@ class Distances:
         return listing if listing and self.basis == "logprobs" else found
 
     def between(self, answers: Sequence[Traced]) -> NDArray[np.float64]:
-        # Cut to one length and width, or the candidate would stand out by its shape alone.
-        width = min([self.width, *(trace.top.shape[1] for _, trace in answers if trace and trace.top.size)])
-        alike = [(record, trace and trace.cut(self.base.manifest.trace_positions, width)) for record, trace in answers]
+        alike = self._alike(answers) if self.basis == "logprobs" else answers
         apart = np.zeros((len(alike), len(alike)))
         for i, j in combinations(range(len(alike)), 2):
             apart[i, j] = apart[j, i] = self._distance(*alike[i], *alike[j])
@@ -56,6 +54,11 @@ class Distances:
         pairs = (pair for id in islice(traced, MOST_QUESTIONS) for pair in pairwise(self.passes(id)))
         distances = (float(self.between([a, b])[0, 1]) for a, b in pairs if _is_rounding(a[1], b[1]))
         return list(islice(filter(None, distances), _SAMPLE))
+
+    def _alike(self, answers: Sequence[Traced]) -> list[Traced]:
+        """Cut to one length and width, or the candidate would stand out by its shape alone."""
+        width = min([self.width, *(trace.top.shape[1] for _, trace in answers if trace and trace.top.size)])
+        return [(record, trace and trace.cut(self.base.manifest.trace_positions, width)) for record, trace in answers]
 
     def _distance(self, ours: Record, a: Tokens | None, theirs: Record, b: Tokens | None) -> float:
         same_text = ours.digest == theirs.digest
