@@ -218,7 +218,8 @@ def test_data_sets_download_once_and_then_work_offline(tmp_path):
     }
     with HTTPServer(("127.0.0.1", 0), partial(Hub, files)) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
-        env = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "hf")}
+        env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}  # meant for another hub
+        env |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "hf")}
         for attempt in ("online", "offline"):
             for task in ("gsm8k-vllm", "mmlu", "math500"):
                 cli("slice", task, "--out", f"{task}-{attempt}.jsonl", env=env)
