@@ -15,6 +15,7 @@ from tests.fake_server import FakeServer
 from tests.simulated import NOISY, Model, plant, write_questions
 
 CAUSES = ["batching", "prefix-cache", "rank", "decay", "crosstalk", "random", "persistent"]
+HOLD = 0.005
 
 
 def diagnose_planted(causes, seed, folder, count=1314):
@@ -22,13 +23,13 @@ def diagnose_planted(causes, seed, folder, count=1314):
     kind, noise = ["sglang", "vllm"][seed % 2], ["batching", "random"][seed // 2 % 2]
     passes = [2, 2, 1, 4, 1][seed % 5]
     questions = write_questions(folder / "questions.jsonl", count)
-    with FakeServer(Model(NOISY, count, seed, noise=noise), kind) as server:
+    with FakeServer(Model(NOISY, count, seed, noise=noise), kind, hold=HOLD) as server:
         base = flipwise.run(questions, server.url, repeats=passes, logprobs=3, out=folder / "base")
     for cause in causes:
         healthy = Model(NOISY, count, seed, noise=noise)
         healthy.stream = f"{seed}/{cause}"
         model, options = plant(cause, healthy)
-        with FakeServer(model, kind, **options) as server:
+        with FakeServer(model, kind, hold=HOLD, **options) as server:
             candidate = flipwise.run(questions, server.url, logprobs=3, out=folder / str(cause))
             yield flipwise.diagnose(base, candidate, server.url)
 

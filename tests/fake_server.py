@@ -53,11 +53,14 @@ class Ask:
 
 
 class FakeServer:
-    """`model` takes an `Ask`, and returns a text, a `Say` or a raw response. It may be async."""
+    """`model` takes an `Ask`, and returns a text, a `Say` or a raw response. It may be async.
 
-    def __init__(self, model, kind="vllm", name="fake", key=None, ranks=1, port=0, flush=True, tls=None):
+    Each request stays in flight for `hold` seconds, so that those sent together overlap however threads are run.
+    """
+
+    def __init__(self, model, kind="vllm", name="fake", key=None, ranks=1, port=0, flush=True, tls=None, hold=0):
         self.model, self.kind, self.name, self.key, self.ranks = model, kind, name, key, ranks
-        self.flush, self.tls, self.port = flush, tls, port
+        self.flush, self.tls, self.port, self.hold = flush, tls, port, hold
         self.listing = {"owned_by": kind, "max_model_len": 40960}
         self.settings = {"dtype": "bfloat16"}
         self.forced_top = lambda position, token: [(token, -0.1), ("<0>", -3.1), ("<1>", -4.1)]
@@ -148,8 +151,8 @@ class FakeServer:
         self.asks.append(ask)
         self._flying[ask.number] = prompt
         try:
-            for _ in range(3):  # lets the requests that were sent together arrive
-                await asyncio.sleep(0)
+            for seconds in (self.hold, 0, 0):  # lets the requests that were sent together arrive
+                await asyncio.sleep(seconds)
             ask.in_flight, ask.others = len(self._flying), [p for p in self._flying.values() if p != prompt][:4]
             self.peak = max(self.peak, ask.in_flight)
             said = self.model(ask)

@@ -248,9 +248,12 @@ def test_llama_cpp_tokens_without_an_entry_keep_the_others_aligned(serve, questi
 
 def test_a_full_shared_context_lowers_the_concurrency(serve, questions):
     server = serve(
-        lambda ask: error(500, "Context size has been exceeded.") if ask.in_flight > 2 else right(ask), "llamacpp"
+        lambda ask: error(500, "Context size has been exceeded.") if ask.in_flight > 2 else right(ask),
+        "llamacpp",
+        hold=0.005,
     )
     assert flipwise.run(questions(40), Connection(server.url, retries=1)).scored == 40
+    assert server.peak > 2
 
 
 def test_a_function_is_an_engine_also_inside_a_running_event_loop(questions):
